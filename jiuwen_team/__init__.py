@@ -1,0 +1,1 @@
+"""Agent teams that survive crashes."""

@@ -1,0 +1,1 @@
+"""Who does what: plan, supervise, deliver, extract memory."""

@@ -1,0 +1,1 @@
+"""Doing one piece of work: claim, agent loop, models, tools, workspace, sources."""
