@@ -1,0 +1,128 @@
+"""The board: a pure fold over the events. It reads no clock and does no I/O."""
+
+from dataclasses import dataclass, field
+
+from jiuwen_bus import events as ev
+from jiuwen_bus.round_fold import RoundFold
+from jiuwen_bus.state import Entry, Notice, PastRound, Round, Version
+from jiuwen_bus.values import USER, Profile, Setup, Sighting, fold_name
+
+PAST_ROUNDS = 20
+
+
+def file_key(path: str) -> str:
+    return f"file:{fold_name(path)}"
+
+
+def _ledger_key(sighting: Sighting) -> str:
+    return f"{sighting.document} {sighting.number} {sighting.origin}"
+
+
+@dataclass(slots=True)
+class Board:
+    position: int = 0
+    last_at: float = 0
+    seen: set[str] = field(default_factory=set)  # ids accepted since the round began
+    versions: dict[str, int] = field(default_factory=dict)
+    lead: ev.Led | None = None
+    paused_for: str = ""
+    setup: Setup = field(default_factory=Setup)
+    members: dict[str, Profile] = field(default_factory=dict)
+    mail: dict[str, list[Notice]] = field(default_factory=dict)  # waits for an idle member's next task
+    round: Round | None = None
+    past: list[PastRound] = field(default_factory=list)
+    files: dict[str, Version] = field(default_factory=dict)  # by file_key; earlier versions are in the log
+    sources: ev.Indexed | None = None
+    pages: dict[str, tuple[str, str]] = field(default_factory=dict)  # address -> final address, document
+    ledger: list[Entry] = field(default_factory=list)  # S1 is the first
+    ledger_ids: dict[str, int] = field(default_factory=dict)
+    unremembered: dict[str, int] = field(default_factory=dict)  # digest -> round
+
+    def version(self, key: str) -> int:
+        """The position of the event that last changed a thing, or 0.
+
+        The things are `lead`, `round`, `plan`, `task:ID`, `inbox:ID` (`inbox:` is the leader's), `question:ID`
+        and `file:PATH`.
+        """
+        return file.position if (file := self.files.get(key)) else self.versions.get(key, 0)
+
+    def expect(self, *keys: str) -> dict[str, int]:
+        return {key: self.version(key) for key in keys}
+
+    def stands(self, expects: dict[str, int]) -> bool:
+        return all(self.version(key) == version for key, version in expects.items())
+
+    def passage_id(self, sighting: Sighting) -> int | None:
+        return self.ledger_ids.get(_ledger_key(sighting))
+
+    @property
+    def current(self) -> Round:
+        assert self.round is not None, "no round has started"
+        return self.round
+
+    def apply(self, event: ev.Event, position: int) -> bool:
+        """Accept the event if its id is new and all that it relied on still stands. This rule is stored format."""
+        self.position = position
+        if event.id in self.seen or not self.stands(event.expects):
+            return False
+        self._change(event)
+        self.seen.add(event.id)
+        self.last_at = event.at
+        return True
+
+    def _change(self, event: ev.Event) -> None:
+        match event:
+            case ev.Led():
+                self._change_lead(event, self.last_at)
+                self.setup = event.setup
+                self.members.update((member.name, member) for member in event.members)
+            case ev.Left():
+                self._change_lead(None, event.at)
+                self.paused_for = event.reason
+            case ev.Started():
+                self._start(event)
+            case ev.Written():
+                self._write(event)
+            case ev.Indexed():
+                self.sources = event
+            case ev.Fetched():
+                self.pages[event.url] = (event.origin, event.document)
+            case ev.Found():
+                for sighting in event.passages:
+                    if self.passage_id(sighting) is None:
+                        self.ledger.append(Entry(sighting, event.at))
+                        self.ledger_ids[_ledger_key(sighting)] = len(self.ledger)
+            case ev.Remembered():
+                self.unremembered.pop(event.digest, None)
+            case _:
+                if isinstance(event, ev.Planned):
+                    self.members.update((member.name, member) for member in event.members)
+                elif isinstance(event, ev.Ended) and event.digest:
+                    self.unremembered[event.digest] = self.current.number
+                RoundFold(self.current, self.versions, self.mail, self.position, event.at).apply(event)
+
+    def _change_lead(self, lead: ev.Led | None, worked_until: float) -> None:
+        self.lead, self.paused_for = lead, ""
+        self.versions["lead"] = self.position
+        if self.round and self.round.open:
+            self.round.worked = self.round.seconds(worked_until)
+            self.round.since = lead.at if lead else None
+
+    def _start(self, event: ev.Started) -> None:
+        if last := self.round:
+            self.past.append(PastRound(last.number, last.goal, last.status, last.answer, last.artifacts))
+            del self.past[:-PAST_ROUNDS]
+        self.round = Round(event, since=event.at)
+        self.seen = set()
+        self.versions = {"lead": self.version("lead"), "round": self.position}
+
+    def _write(self, event: ev.Written) -> None:
+        key = file_key(event.path)
+        number = old.number + 1 if (old := self.files.get(key)) else 1
+        self.files[key] = Version(
+            event.path, event.blob, event.size, event.author, event.task, event.at, number, self.position
+        )
+        if self.round and self.round.open and event.author != USER:
+            self.round.written[key] = event.path
+            if event.task and event.path not in (written := self.round.tasks[event.task].written):
+                written.append(event.path)

@@ -1,0 +1,145 @@
+"""A live board: follows the log, and tells a writer whether its event was accepted."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from functools import cache
+
+from pydantic import TypeAdapter, ValidationError
+
+from jiuwen_bus.board import Board
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.events import Event, decode, encode
+from jiuwen_bus.log import BOARD, Log, Record
+
+SNAPSHOT = "snapshot.1"  # only a cache: a release whose Board differs uses the next number, and folds afresh
+_SNAPSHOT_BYTES = 32 * 1024
+
+
+class Lost(BaseException):
+    """The claim or the lead that some work stood on has passed on. No broad handler may swallow this."""
+
+
+@cache
+def _boards() -> TypeAdapter[Board]:
+    return TypeAdapter(Board)
+
+
+def read_event(record: Record) -> Event:
+    try:
+        return decode(record.data)
+    except ValidationError as error:
+        raise TeamError(f"The team's log is damaged at record {record.position}. Restore a backup.") from error
+
+
+class Bus:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.board = Board()
+        self._listeners: list[Callable[[Event], None]] = []
+        self._waiters: list[tuple[Callable[[], object], asyncio.Future[None]]] = []
+        self._outcomes: dict[str, bool] = {}
+        self._failure: Exception | None = None
+        self._snapshot_bytes = self._folded_bytes = 0
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, log: Log) -> AsyncIterator["Bus"]:
+        """Fold the log up to the present and keep following it. The log is closed in the end."""
+        bus = cls(log)
+        try:
+            if snapshot := await log.last(SNAPSHOT):
+                with suppress(ValidationError):
+                    bus.board, bus._snapshot_bytes = _boards().validate_json(snapshot.data), len(snapshot.data)
+            follower = asyncio.create_task(bus._follow())
+            try:
+                await bus.catch_up()
+                yield bus
+            finally:
+                follower.cancel()
+                await asyncio.wait([follower])
+        finally:
+            await log.close()
+
+    async def catch_up(self) -> None:
+        await self._reach(await self.log.end(BOARD))
+
+    def post(self, event: Event) -> None:
+        """Append an event that relies on nothing, without waiting."""
+        self.log.post(BOARD, encode(event))
+
+    async def commit(self, event: Event) -> bool:
+        """Append an event, and say whether it, or an earlier one with its id, was accepted."""
+        self._outcomes[event.id] = False
+        try:
+            await self._reach(await self.log.append(BOARD, encode(event)))
+            return self._outcomes.get(event.id, False) or event.id in self.board.seen
+        finally:
+            self._outcomes.pop(event.id, None)
+
+    async def decide(self, decision: Callable[[], Event | None]) -> Event | None:
+        """Commit what `decision` makes of the board. If the board moved first, decide again."""
+        while (event := decision()) and not await self.commit(event):
+            pass
+        return event
+
+    def require(self, held: dict[str, int]) -> None:
+        if not self.board.stands(held):
+            raise Lost
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait until the board has made the condition true."""
+        while not condition():
+            if self._failure:
+                raise self._failure
+            waiter = (condition, asyncio.get_running_loop().create_future())
+            self._waiters.append(waiter)
+            try:
+                await waiter[1]
+            finally:
+                self._waiters.remove(waiter)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
+        """Call the listener after each accepted event."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def snapshot(self) -> None:
+        """Store the board, once loading it would be less work than folding. So snapshots never outgrow the events."""
+        if self._folded_bytes > max(_SNAPSHOT_BYTES, self._snapshot_bytes // 4):
+            data = _boards().dump_json(self.board)
+            self.log.post(SNAPSHOT, data)
+            self._snapshot_bytes, self._folded_bytes = len(data), 0
+
+    async def _reach(self, position: int) -> None:
+        if self.board.position < position:
+            await self.until(lambda: self.board.position >= position)
+
+    async def _follow(self) -> None:
+        try:
+            async with aclosing(self.log.follow(BOARD, self.board.position)) as batches:
+                async for batch in batches:
+                    for record in batch:
+                        self._fold(record)
+                    self._wake()
+        except Exception as error:
+            self._failure = error
+            self._wake()
+
+    def _fold(self, record: Record) -> None:
+        event = read_event(record)
+        self._folded_bytes += len(record.data)
+        if self.board.apply(event, record.position):
+            if event.id in self._outcomes:
+                self._outcomes[event.id] = True
+            for listener in self._listeners:
+                listener(event)
+
+    def _wake(self) -> None:
+        for condition, future in self._waiters:
+            if not future.done() and (self._failure or condition()):
+                future.set_result(None)

@@ -1,0 +1,122 @@
+"""The log in team.db, shared by the processes of one machine."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable
+
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.log import Liveness, Log, Record
+from jiuwen_bus.neighbours import Neighbours
+from jiuwen_bus.store import BATCH, Busy, Store
+
+LOCK_PATIENCE = 60
+
+
+class StoredLog(Log):
+    """team.db on its own. That is all that inspection needs, whichever bus is the team's home."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store.team_id)
+        self.store = store
+        self._followers: list[tuple[str, asyncio.Event]] = []
+        self._listeners: list[Callable[[bytes], None]] = []
+        self._neighbours = Neighbours(store.path.parent / ".run", store.team_id, self.process)
+
+    def _write_soon(self) -> None:
+        self._queue.clear()
+        raise TeamError("This log is open for reading only.")
+
+    async def flush(self) -> None:
+        pass
+
+    async def _follow(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
+        news = asyncio.Event()
+        self._followers.append((topic, news))
+        try:
+            while True:
+                news.clear()
+                if batch := self.store.after(topic, after):
+                    after = batch[-1].position
+                    yield batch
+                if len(batch) < BATCH:
+                    await news.wait()
+        finally:
+            self._followers.remove((topic, news))
+
+    async def _last(self, topic: str) -> Record | None:
+        return self.store.last(topic)
+
+    async def _at(self, position: int) -> Record:
+        return self.store.at(position)
+
+    def signal(self, data: bytes) -> None:
+        self._heard(data)
+        self._neighbours.signal(data)
+
+    async def hear(self, listener: Callable[[bytes], None]) -> None:
+        self._listeners.append(listener)
+
+    async def ping(self, process: str) -> Liveness:
+        return await self._neighbours.ping(process)
+
+    async def close(self) -> None:
+        self._neighbours.leave()
+        self.store.close()
+
+    def _heard(self, data: bytes) -> None:
+        for listener in self._listeners:
+            listener(data)
+
+
+class EmbeddedLog(StoredLog):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._due: asyncio.Handle | None = None
+        self._blocked_since: float | None = None
+
+    @classmethod
+    async def open(cls, store: Store) -> "EmbeddedLog":
+        log = cls(store)
+        store.wait_briefly()
+        await log._neighbours.join(log._wake, log._heard)
+        return log
+
+    def _write_soon(self) -> None:
+        self._due = self._due or asyncio.get_running_loop().call_soon(self._commit)
+
+    def _commit(self) -> None:
+        batch, self._queue, self._due = self._queue, [], None
+        try:
+            first = self.store.append([(pending.topic, pending.data) for pending in batch])
+        except TeamError as error:
+            self._blocked_since = self._blocked_since or time.monotonic()
+            if isinstance(error, Busy) and time.monotonic() - self._blocked_since < LOCK_PATIENCE:
+                self._queue, self._due = batch, asyncio.get_running_loop().call_later(0.01, self._commit)
+            else:
+                self._give_up(batch, error)
+            return
+        self._blocked_since = None
+        topics = {pending.topic for pending in batch}
+        for topic, news in self._followers:  # first, so that a writer who wakes finds its event folded
+            if topic in topics:
+                news.set()
+        for position, pending in enumerate(batch, first):
+            if pending.stored and not pending.stored.done():
+                pending.stored.set_result(position)
+        self._neighbours.wake()
+
+    def _wake(self) -> None:
+        for _, news in self._followers:
+            news.set()
+
+    async def flush(self) -> None:
+        while self._due:
+            await asyncio.sleep(0.01 if self._blocked_since else 0)
+        if self._failure:
+            raise self._failure
+
+    async def close(self) -> None:
+        try:
+            await self.flush()
+        finally:
+            await super().close()

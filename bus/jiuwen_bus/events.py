@@ -1,0 +1,203 @@
+"""Everything that can happen to a team. These models are the stored format."""
+
+import secrets
+import time
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from jiuwen_bus.values import Profile, Report, Setup, Sighting, Task, Usage, Value
+
+FORMAT = 1
+
+Ending = Literal["done", "partial", "failed", "stopped"]
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Stamped(Value):
+    id: str = Field(default_factory=new_id)
+    at: float = Field(default_factory=time.time)
+    expects: dict[str, int] = {}  # the versions that the writer relied on; see Board.version
+
+
+class Led(Stamped):
+    """A process took the lead."""
+
+    kind: Literal["led"] = "led"
+    process: str
+    host: str
+    setup: Setup
+    members: list[Profile] = []
+
+
+class Left(Stamped):
+    """The leading process gave the lead up. An open round pauses."""
+
+    kind: Literal["left"] = "left"
+    reason: str = ""
+
+
+class Started(Stamped):
+    kind: Literal["started"] = "started"
+    round: int
+    goal: str
+    background: str = ""
+    solo: bool = False  # one agent and no plan
+    review_plan: bool = False
+    temporary: bool = False
+
+
+class Planned(Stamped):
+    """Adds members and tasks. A task whose id exists replaces the old one."""
+
+    kind: Literal["planned"] = "planned"
+    members: list[Profile] = []
+    tasks: list[Task] = []
+    cancel: list[str] = []
+    report: Report | None = None
+
+
+class Claimed(Stamped):
+    kind: Literal["claimed"] = "claimed"
+    task: str
+    member: str
+    process: str
+
+
+class Released(Stamped):
+    """A claim ended with the work unfinished. The next owner carries the same attempt on."""
+
+    kind: Literal["released"] = "released"
+    task: str
+    reason: str
+
+
+class Completed(Stamped):
+    kind: Literal["completed"] = "completed"
+    task: str
+    summary: str
+
+
+class Failed(Stamped):
+    kind: Literal["failed"] = "failed"
+    task: str
+    reason: str
+    final: bool
+
+
+class Reviewed(Stamped):
+    kind: Literal["reviewed"] = "reviewed"
+    task: str
+    accepted: bool
+    feedback: str
+
+
+class Redone(Stamped):
+    """Opens a task, all that depends on it and their round again."""
+
+    kind: Literal["redone"] = "redone"
+    task: str
+    feedback: str
+
+
+class Sent(Stamped):
+    kind: Literal["sent"] = "sent"
+    sender: str
+    to: list[str]
+    text: str
+
+
+class Asked(Stamped):
+    """A question or a request for approval. Its task waits, and holds no slot."""
+
+    kind: Literal["asked"] = "asked"
+    sender: str
+    to: str
+    text: str
+    approval: bool = False
+    task: str | None = None
+
+
+class Answered(Stamped):
+    kind: Literal["answered"] = "answered"
+    question: str
+    sender: str
+    text: str
+    approved: bool | None = None
+
+
+class Written(Stamped):
+    """A version of a file in the team's folder."""
+
+    kind: Literal["written"] = "written"
+    path: str
+    blob: str | None  # None: deleted
+    size: int
+    author: str
+    previous: int  # the position of the version that it was based on, or 0
+    task: str | None = None
+    attempt: int | None = None
+
+
+class Indexed(Stamped):
+    kind: Literal["indexed"] = "indexed"
+    paths: list[str]
+    manifest: str  # a blob
+
+
+class Fetched(Stamped):
+    kind: Literal["fetched"] = "fetched"
+    url: str
+    origin: str
+    document: str
+
+
+class Found(Stamped):
+    """Passages were retrieved. The new ones get the ledger's next ids."""
+
+    kind: Literal["found"] = "found"
+    passages: list[Sighting]
+
+
+class Spent(Stamped):
+    kind: Literal["spent"] = "spent"
+    member: str
+    task: str | None = None
+    model: str
+    usage: Usage
+
+
+class Ended(Stamped):
+    kind: Literal["ended"] = "ended"
+    status: Ending
+    answer: str
+    artifacts: list[str] = []
+    unverified: int = 0
+    digest: str | None = None  # a blob: what the memory extractor is to read
+
+
+class Remembered(Stamped):
+    kind: Literal["remembered"] = "remembered"
+    digest: str
+
+
+TaskEvent = Claimed | Released | Completed | Failed | Reviewed | Redone
+RoundEvent = TaskEvent | Planned | Sent | Asked | Answered | Spent | Ended
+Event = RoundEvent | Led | Left | Started | Written | Indexed | Fetched | Found | Remembered
+
+
+@cache
+def _events() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+
+
+def decode(data: bytes) -> Event:
+    return _events().validate_json(data)
+
+
+def encode(event: Event) -> bytes:
+    return _events().dump_json(event)

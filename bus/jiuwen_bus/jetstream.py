@@ -1,0 +1,211 @@
+"""The log as a NATS JetStream stream, shared by any number of machines."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from functools import partial
+
+import nats.errors
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.log import BOARD, Liveness, Log, Pending, Record
+from jiuwen_bus.server import Server, stream_name, subject
+from jiuwen_bus.store import Store
+
+EVERYTHING = ">"
+_HEARTBEAT = 1.0
+_WINDOW = 64  # publishes in flight
+_WINDOW_BYTES = 1024 * 1024
+
+
+class JetStreamLog(Log):
+    def __init__(self, server: Server, team_id: str) -> None:
+        super().__init__(team_id)
+        self.server = server
+        self._client = server.client
+        self._stream = stream_name(team_id)
+        self._writer: asyncio.Task[None] | None = None
+        self._copier: asyncio.Task[None] | None = None
+        self._copy: Store | None = None
+
+    @classmethod
+    async def open(cls, server: Server, team_id: str) -> "JetStreamLog":
+        """The log takes the connection over, and closes it in the end."""
+        log = cls(server, team_id)
+
+        async def answer(ping: Msg) -> None:
+            await ping.respond(b"")
+
+        await server.client.subscribe(f"jiuwen.{team_id}.ping.{log.process}", cb=answer)
+        return log
+
+    def keep_copy(self, store: Store) -> None:
+        """Copy every record to team.db as it comes, and close that file in the end."""
+
+        async def copy() -> None:
+            async with aclosing(self._follow(EVERYTHING, store.end())) as batches:
+                async for batch in batches:
+                    store.copy(batch)
+
+        self._copy, self._copier = store, asyncio.create_task(copy())
+
+    async def complete_copy(self) -> None:
+        if self._copy and self._copier:
+            end = await self.server.end(self.team_id) or 0
+            while self._copy.end() < end:
+                if (await asyncio.wait([self._copier], timeout=0.002))[0]:
+                    self._copier.result()
+
+    def _write_soon(self) -> None:
+        self._writer = self._writer or asyncio.create_task(self._write())
+
+    async def _write(self) -> None:
+        while self._queue:
+            batch, self._queue = self._queue, []
+            try:
+                await self._publish([pending for pending in batch if pending.topic != BOARD])
+                await self._publish([pending for pending in batch if pending.topic == BOARD])
+            except TeamError as error:
+                self._give_up(batch, error)
+        self._writer = None
+
+    async def _publish(self, records: list[Pending]) -> None:
+        start = size = 0
+        for end, pending in enumerate(records, 1):
+            size += len(pending.data)
+            if end == len(records) or end - start == _WINDOW or size >= _WINDOW_BYTES:
+                for outcome in await asyncio.gather(*map(self._store, records[start:end]), return_exceptions=True):
+                    if outcome:
+                        raise outcome
+                start, size = end, 0
+
+    async def _store(self, pending: Pending) -> None:
+        publish = partial(self.server.jetstream.publish, subject(self.team_id, pending.topic), pending.data)
+        ack = await self.server.insist(publish)
+        if pending.stored and not pending.stored.done():
+            pending.stored.set_result(ack.seq)
+
+    async def flush(self) -> None:
+        if self._writer:
+            await asyncio.shield(self._writer)
+        if self._failure:
+            raise self._failure
+
+    async def _follow(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
+        while True:
+            async with aclosing(self._consume(topic, after)) as batches:
+                async for batch in batches:
+                    after = batch[-1].position
+                    yield batch
+
+    async def _consume(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
+        """Read through one consumer, until it skips a message or its heartbeat stops."""
+        arrived: asyncio.Queue[Msg] = asyncio.Queue()
+        inbox = self._client.new_inbox()
+        subscription = await self._client.subscribe(inbox, cb=arrived.put)
+        config = api.ConsumerConfig(
+            name=inbox.rpartition(".")[2],  # so that a repeated request makes no second consumer
+            deliver_subject=inbox,
+            filter_subject=subject(self.team_id, topic),
+            deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=after + 1,
+            ack_policy=api.AckPolicy.NONE,
+            flow_control=True,
+            idle_heartbeat=_HEARTBEAT,
+            inactive_threshold=5,
+            mem_storage=True,
+            num_replicas=1,
+        )
+        try:
+            await self.server.insist(partial(self.server.jetstream.add_consumer, self._stream, config))
+            delivered, whole = 0, True
+            while whole:
+                try:
+                    async with asyncio.timeout(2 * _HEARTBEAT):
+                        messages = [await arrived.get()]
+                except TimeoutError:
+                    return
+                messages += [arrived.get_nowait() for _ in range(arrived.qsize())]
+                batch = []
+                for message in messages:
+                    if message.headers and message.headers.get(api.Header.STATUS) == "100":
+                        whole = int(message.headers.get("Nats-Last-Consumer", delivered)) == delivered
+                        if reply := message.reply or message.headers.get("Nats-Consumer-Stalled"):
+                            await self._client.publish(reply)
+                    elif whole := message.metadata.sequence.consumer == delivered + 1:
+                        delivered += 1
+                        batch.append(self._record(message.metadata.sequence.stream, message.subject, message.data))
+                    if not whole:
+                        break
+                if batch:
+                    yield batch
+        except NotFoundError:
+            raise TeamError(f"The team's stream is gone from {self.server.address}.") from None
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    def _record(self, position: int | None, full_subject: str | None, data: bytes | None) -> Record:
+        return Record(position or 0, (full_subject or "").split(".", 3)[3], data or b"")
+
+    async def _last(self, topic: str) -> Record | None:
+        try:
+            found = await self.server.insist(
+                partial(self.server.jetstream.get_last_msg, self._stream, subject(self.team_id, topic))
+            )
+        except NotFoundError:
+            return None
+        return self._record(found.seq, found.subject, found.data)
+
+    async def _at(self, position: int) -> Record:
+        try:
+            found = await self.server.insist(partial(self.server.jetstream.get_msg, self._stream, position))
+        except NotFoundError:
+            raise TeamError(f"The team's log at {self.server.address} lacks record {position}.") from None
+        return self._record(found.seq, found.subject, found.data)
+
+    def signal(self, data: bytes) -> None:
+        async def send() -> None:
+            with suppress(nats.errors.Error):
+                await self._client.publish(f"jiuwen.{self.team_id}.signal", data)
+
+        if self._client.is_connected:
+            asyncio.ensure_future(send())  # noqa: RUF006 - a lost signal does no harm
+
+    async def hear(self, listener: Callable[[bytes], None]) -> None:
+        async def pass_on(message: Msg) -> None:
+            listener(message.data)
+
+        await self._client.subscribe(f"jiuwen.{self.team_id}.signal", cb=pass_on)
+        await self.server.insist(self._client.flush)
+
+    async def ping(self, process: str) -> Liveness:
+        while True:
+            try:
+                await self._client.request(f"jiuwen.{self.team_id}.ping.{process}", timeout=1)
+            except nats.errors.NoRespondersError:
+                return "gone"
+            except nats.errors.Error:
+                if self._client.is_connected:
+                    return "silent"
+                await self.server.insist(self._client.flush)  # we are the ones who are cut off
+            else:
+                return "alive"
+
+    async def close(self) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if self._client.is_connected else 2):
+                    await self.flush()
+                    await self.complete_copy()
+        finally:
+            tasks = [task for task in (self._writer, self._copier) if task]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self.server.close()
+            if self._copy:
+                self._copy.close()

@@ -1,0 +1,202 @@
+"""The part of the fold that moves a round's tasks and messages."""
+
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from jiuwen_bus import events as ev
+from jiuwen_bus.state import ACTIVE, OPEN, Notice, Question, Round, Status, TaskState
+from jiuwen_bus.values import LEADER, USER, Usage, fold_name
+
+
+@dataclass(slots=True)
+class RoundFold:
+    round: Round
+    versions: dict[str, int]
+    mail: dict[str, list[Notice]]
+    position: int
+    at: float
+
+    def apply(self, event: ev.RoundEvent) -> None:
+        match event:
+            case ev.Spent():
+                self._spend(event)
+            case ev.Planned():
+                self._plan(event)
+                self._note_if_settled()
+            case ev.Sent():
+                self._send(event)
+            case ev.Asked():
+                self._ask(event)
+            case ev.Answered():
+                self._answer(event)
+            case ev.Ended():
+                self._end(event)
+            case _:
+                self._advance(self.round.tasks[event.task], event)
+                self._note_if_settled()
+
+    def _advance(self, task: TaskState, event: ev.TaskEvent) -> None:
+        match event:
+            case ev.Claimed():
+                self._claim(task, event)
+            case ev.Released():
+                self._move(task, "review" if task.status == "review" else "ready")
+            case ev.Completed() if task.spec.reviewer:
+                task.summary, task.begun = event.summary, False
+                self._move(task, "review")
+            case ev.Completed():
+                task.summary = event.summary
+                self._finish(task)
+            case ev.Reviewed(accepted=True):
+                self._finish(task)
+            case ev.Reviewed():
+                task.reworks += 1
+                self._restart(task, f"{task.spec.reviewer} reviewed it and asks for changes: {event.feedback}")
+            case ev.Failed():
+                self._fail(task, event)
+            case ev.Redone():
+                self._redo(task, event.feedback)
+
+    def _move(self, task: TaskState, status: Status, process: str | None = None) -> None:
+        self.round.active += (status in ACTIVE) - (task.status in ACTIVE)
+        task.status, task.process = status, process
+        task.ended = None if status in OPEN else self.at
+        self.versions[f"task:{task.id}"] = self.position
+        if process:
+            self.round.owned[task.id] = process
+        else:
+            self.round.owned.pop(task.id, None)
+        if task.claimable:
+            self.round.offers.append(task.id)
+
+    def _claim(self, task: TaskState, event: ev.Claimed) -> None:
+        task.resumed, task.begun = task.begun, True
+        if task.status == "review":
+            self._move(task, "review", event.process)
+            return
+        if not task.resumed:
+            task.attempt += 1
+            task.started = self.at
+        task.member = event.member
+        task.inbox += self.mail.pop(event.member, ())
+        self._move(task, "running", event.process)
+
+    def _finish(self, task: TaskState) -> None:
+        self._move(task, "done")
+        for name in self.round.dependents.get(task.id, ()):
+            dependent = self.round.tasks[name]
+            dependent.unmet -= 1
+            if dependent.unmet == 0 and dependent.status == "blocked":
+                self._move(dependent, "ready")
+
+    def _restart(self, task: TaskState, note: str, status: Status = "ready") -> None:
+        task.note, task.begun = note, False
+        self._move(task, status)
+
+    def _fail(self, task: TaskState, event: ev.Failed) -> None:
+        task.failures += 1
+        self.round.mishaps.append(f"{task.id} ({task.member}), attempt {task.attempt}: {event.reason}")
+        if event.final:
+            self._restart(task, event.reason, "failed")
+            self._tell_leader(Notice("failure", task.member or "", event.reason, task.id))
+        else:
+            self._restart(task, f"The last attempt failed: {event.reason}")
+
+    def _redo(self, task: TaskState, feedback: str) -> None:
+        if not self.round.open:
+            self.round.status, self.round.since = "unfinished", self.at
+            self.versions["round"] = self.position
+        self.round.corrections.append(f"Do {task.id} again. {feedback}".strip())
+        notes = dict.fromkeys(self.round.downstream(task.id), f"{task.id}, which it builds on, was done again.")
+        for name, note in {task.id: f"The user asks for it again. {feedback}".strip(), **notes}.items():
+            again = self.round.tasks[name]
+            if name == task.id or again.status != "cancelled" or again.note:  # no note: the leader dropped it
+                again.failures = again.reworks = 0
+                self._restart(again, note, "blocked")
+        self._link()
+
+    def _plan(self, event: ev.Planned) -> None:
+        tasks = self.round.tasks
+        self.round.plans += 1
+        self.round.report = event.report or self.round.report
+        self.versions["plan"] = self.position
+        for name in event.cancel:
+            self._restart(tasks[name], "", "cancelled")
+        for spec in event.tasks:
+            task = tasks.setdefault(spec.id, TaskState(spec))
+            task.spec, task.member, task.failures, task.reworks = spec, spec.member, 0, 0
+            self._restart(task, task.note and f"An earlier try failed: {task.note}", "blocked")
+        self._link()
+
+    def _link(self) -> None:
+        """Derive the graph's indexes afresh, and free the tasks that wait for nothing."""
+        tasks = self.round.tasks
+        self.round.dependents, self.round.declared = dependents, declared = {}, {}
+        for task in tasks.values():
+            task.unmet = sum(tasks[name].status != "done" for name in task.spec.depends_on)
+            for name in task.spec.depends_on:
+                dependents.setdefault(name, []).append(task.id)
+            for path in task.spec.outputs:
+                declared.setdefault(fold_name(path), []).append(task.id)
+        for name in TopologicalSorter(dependents).static_order():
+            tasks[name].path_length = 1 + max((tasks[d].path_length for d in dependents.get(name, ())), default=0)
+        for task in tasks.values():
+            if task.status == "blocked" and task.unmet == 0:
+                self._move(task, "ready")
+
+    def _note_if_settled(self) -> None:
+        if self.round.active == 0:
+            self._tell_leader(Notice("settled"))
+
+    def _tell_leader(self, notice: Notice) -> None:
+        self.round.inbox.append(notice)
+        self.versions["inbox:"] = self.position
+
+    def _send(self, event: ev.Sent) -> None:
+        notice = Notice("message", event.sender, event.text)
+        if event.sender == USER:
+            self.round.corrections.append(event.text)
+        for name in event.to:
+            if name == LEADER:
+                self._tell_leader(notice)
+                continue
+            under_way = [t for t in self.round.tasks.values() if t.member == name and t.begun and t.status in ACTIVE]
+            for task in under_way:
+                task.inbox.append(notice)
+                if event.sender in (USER, LEADER):  # these must be read before the task can end
+                    self.versions[f"inbox:{task.id}"] = self.position
+            if not under_way:
+                self.mail.setdefault(name, []).append(notice)
+
+    def _ask(self, event: ev.Asked) -> None:
+        self.round.questions[event.id] = Question(event)
+        if event.task:
+            self._move(self.round.tasks[event.task], "waiting")
+        if event.to == LEADER:
+            self._tell_leader(Notice("question", event.sender, event.text, event.id))
+
+    def _answer(self, event: ev.Answered) -> None:
+        question = self.round.questions[event.question]
+        question.answer = event
+        self.versions[f"question:{event.question}"] = self.position
+        if event.sender == USER and event.text:
+            self.round.corrections.append(event.text)
+        if question.asked.task and (task := self.round.tasks[question.asked.task]).status == "waiting":
+            self._move(task, "ready")
+
+    def _spend(self, event: ev.Spent) -> None:
+        self.round.usage += event.usage
+        by_member = self.round.usage_by_member
+        by_member[event.member] = (by_member.get(event.member) or Usage()) + event.usage
+        if task := self.round.tasks.get(event.task or ""):
+            task.usage += event.usage
+
+    def _end(self, event: ev.Ended) -> None:
+        round = self.round
+        for task in round.tasks.values():
+            if task.status in OPEN:
+                self._restart(task, "The round ended first.", "cancelled")
+        round.status, round.answer, round.artifacts = event.status, event.answer, event.artifacts
+        round.unverified = event.unverified
+        round.worked, round.since = round.seconds(self.at), None
+        self.versions["round"] = self.position

@@ -1,0 +1,165 @@
+"""A connection to NATS, and the streams that teams have on it."""
+
+import asyncio
+import os
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+import nats
+import nats.errors
+from nats.aio.client import Client
+from nats.js import api
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
+
+from jiuwen_bus.addresses import public_address, server_addresses
+from jiuwen_bus.errors import TeamError, UsageError
+from jiuwen_bus.events import FORMAT
+from jiuwen_bus.store import check_format
+
+T = TypeVar("T")
+
+PATIENCE = 90  # seconds without a bus before a command gives up
+TIMEOUT = 2
+_STREAM = "JIUWEN_"
+_LASTING = {10023, 10028, 10047, 10054, 10077}  # out of memory or storage, a message too large, a failed store
+_NOT_ENABLED = {10039, 10076}
+
+
+class StoredTeam(NamedTuple):
+    id: str
+    name: str
+
+
+def stream_name(team_id: str) -> str:
+    return _STREAM + team_id
+
+
+def subject(team_id: str, topic: str) -> str:
+    return f"jiuwen.{team_id}.log.{topic}"
+
+
+def _credentials(addresses: list[str]) -> dict[str, Any]:
+    names = {"user": "NATS_USER", "password": "NATS_PASSWORD", "token": "NATS_TOKEN", "user_credentials": "NATS_CREDS"}
+    options: dict[str, Any] = {option: os.environ[name] for option, name in names.items() if os.environ.get(name)}
+    if addresses[0].startswith("tls:") or os.environ.get("NATS_CA"):
+        try:
+            options["tls"] = context = ssl.create_default_context(cafile=os.environ.get("NATS_CA"))
+            if certificate := os.environ.get("NATS_CERT"):
+                context.load_cert_chain(certificate, os.environ.get("NATS_KEY"))
+        except OSError as error:
+            raise UsageError(f"Cannot load NATS_CA, NATS_CERT or NATS_KEY: {error}") from error
+        options["tls_hostname"] = urlsplit(addresses[0]).hostname if len(addresses) == 1 else None
+    return options
+
+
+class Server:
+    def __init__(self, client: Client, address: str) -> None:
+        self.client = client
+        self.address = address
+        self.jetstream = client.jetstream(timeout=TIMEOUT)
+
+    @classmethod
+    async def connect(cls, url: str) -> "Server":
+        addresses, address = server_addresses(url), public_address(url)
+        errors: list[Exception] = []
+
+        async def note(error: Exception) -> None:
+            errors[:] = [error]
+
+        try:
+            client = await nats.connect(
+                addresses,
+                error_cb=note,
+                connect_timeout=TIMEOUT,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0.2,
+                ping_interval=2,
+                max_outstanding_pings=2,
+                **_credentials(addresses),
+            )
+        except (nats.errors.Error, OSError) as error:
+            cause = errors[-1] if errors else error
+            if "authoriz" in str(cause).lower():
+                raise UsageError(
+                    f"{address} refused the credentials. Set NATS_USER and NATS_PASSWORD, NATS_TOKEN or NATS_CREDS."
+                ) from error
+            raise TeamError(
+                f"Cannot reach the bus at {address} ({str(cause) or 'no answer'}). Is `nats-server -js` running there?"
+            ) from error
+        client.options["max_reconnect_attempts"] = -1  # a bus that was there is waited for; `insist` has the deadline
+        server = cls(client, address)
+        try:
+            await server._check_jetstream()
+        except BaseException:
+            await server.close()
+            raise
+        return server
+
+    async def _check_jetstream(self) -> None:
+        try:
+            await self.jetstream.account_info()
+        except nats.errors.TimeoutError:
+            pass  # a cluster in mid-election
+        except APIError as error:
+            alone = not self.client.discovered_servers and len(self.client.servers) == 1
+            if error.err_code in _NOT_ENABLED or (error.err_code is None and alone):
+                raise UsageError(f"JetStream is off at {self.address}. Start the server with `-js`.") from error
+
+    async def insist(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a request through reconnects and elections."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return await request()
+            except NotFoundError:
+                raise
+            except nats.errors.Error as error:
+                passing = not isinstance(error, APIError | nats.errors.MaxPayloadError) or (
+                    isinstance(error, ServiceUnavailableError) and error.err_code not in _LASTING
+                )
+                if not passing:
+                    raise TeamError(f"The bus at {self.address} refused a request: {error}") from error
+                if time.monotonic() > deadline or self.client.is_closed:
+                    raise TeamError(f"The bus at {self.address} is lost ({error}). Resume once it is back.") from error
+            await asyncio.sleep(0.1)
+
+    async def teams(self) -> list[StoredTeam]:
+        streams: list[api.StreamInfo] = []
+        while page := await self.insist(lambda: self.jetstream.streams_info(offset=len(streams))):
+            streams += page
+        return [self._team(stream) for stream in streams if (stream.config.name or "").startswith(_STREAM)]
+
+    def _team(self, stream: api.StreamInfo) -> StoredTeam:
+        found, _, name = (stream.config.description or "").removeprefix("format ").partition(", team ")
+        check_format(found, f"Team {name} at {self.address}")
+        return StoredTeam((stream.config.name or "").removeprefix(_STREAM), name)
+
+    async def end(self, team_id: str) -> int | None:
+        """The last position of a team's log, or None if it has no stream here."""
+        try:
+            stream = await self.insist(lambda: self.jetstream.stream_info(stream_name(team_id)))
+        except NotFoundError:
+            return None
+        self._team(stream)
+        return stream.state.last_seq
+
+    async def create(self, team: StoredTeam) -> None:
+        nodes = len(self.client._server_info.get("connect_urls", ()))
+        config = api.StreamConfig(
+            name=stream_name(team.id),
+            description=f"format {FORMAT}, team {team.name}",
+            subjects=[subject(team.id, ">")],
+            storage=api.StorageType.FILE,
+            num_replicas=3 if nodes > 1 else 1,
+        )
+        await self.insist(lambda: self.jetstream.add_stream(config))
+
+    async def delete(self, team_id: str) -> None:
+        if await self.end(team_id) is not None:
+            await self.insist(lambda: self.jetstream.delete_stream(stream_name(team_id)))
+
+    async def close(self) -> None:
+        await self.client.close()

@@ -1,0 +1,145 @@
+"""What the board holds."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from jiuwen_bus.events import Answered, Asked, Ending, Started
+from jiuwen_bus.values import Report, Sighting, Task, Usage
+
+Status = Literal["blocked", "ready", "running", "waiting", "review", "done", "failed", "cancelled"]
+HOLDING: frozenset[Status] = frozenset({"running", "waiting", "review"})  # the task holds its outputs
+ACTIVE: frozenset[Status] = HOLDING | {"ready"}
+OPEN: frozenset[Status] = ACTIVE | {"blocked"}
+
+
+class Notice(NamedTuple):
+    """An item in an inbox."""
+
+    kind: Literal["message", "question", "failure", "settled"]
+    sender: str = ""
+    text: str = ""
+    about: str = ""  # a question's id or a task's
+
+
+class Version(NamedTuple):
+    path: str
+    blob: str | None
+    size: int
+    author: str
+    task: str | None
+    at: float
+    number: int
+    position: int
+
+
+class Entry(NamedTuple):
+    """A line of the ledger."""
+
+    sighting: Sighting
+    at: float
+
+
+class PastRound(NamedTuple):
+    number: int
+    goal: str
+    status: str
+    answer: str
+    artifacts: list[str]
+
+
+@dataclass(slots=True)
+class Question:
+    asked: Asked
+    answer: Answered | None = None
+
+
+@dataclass(slots=True)
+class TaskState:
+    spec: Task
+    status: Status = "blocked"
+    member: str | None = None
+    process: str | None = None  # the owner of the claim
+    attempt: int = 0
+    begun: bool = False  # this attempt has been claimed before, so it may have steps
+    resumed: bool = False  # the present claim is not this attempt's first
+    failures: int = 0
+    reworks: int = 0
+    summary: str = ""
+    note: str = ""  # why it failed, or why it is being done again
+    unmet: int = 0  # dependencies that are not done
+    path_length: int = 1  # tasks on the longest chain that starts here
+    inbox: list[Notice] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    started: float | None = None
+    ended: float | None = None
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @property
+    def claimable(self) -> bool:
+        return self.process is None and self.status in ("ready", "review")
+
+
+@dataclass(slots=True)
+class Round:
+    start: Started
+    status: Ending | Literal["unfinished"] = "unfinished"
+    tasks: dict[str, TaskState] = field(default_factory=dict)
+    dependents: dict[str, list[str]] = field(default_factory=dict)
+    declared: dict[str, list[str]] = field(default_factory=dict)  # output's key -> tasks
+    offers: list[str] = field(default_factory=list)  # tasks in the order that they became claimable
+    owned: dict[str, str] = field(default_factory=dict)  # task -> process
+    active: int = 0
+    plans: int = 0
+    report: Report | None = None
+    inbox: list[Notice] = field(default_factory=list)  # the leader's
+    corrections: list[str] = field(default_factory=list)  # all that the user said after the goal
+    mishaps: list[str] = field(default_factory=list)
+    questions: dict[str, Question] = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)  # key -> path, of what the agents wrote
+    usage: Usage = field(default_factory=Usage)
+    usage_by_member: dict[str, Usage] = field(default_factory=dict)
+    worked: float = 0  # seconds under earlier leaders
+    since: float | None = None  # when the present leader began
+    answer: str = ""
+    artifacts: list[str] = field(default_factory=list)
+    unverified: int = 0
+
+    @property
+    def number(self) -> int:
+        return self.start.round
+
+    @property
+    def goal(self) -> str:
+        return self.start.goal
+
+    @property
+    def open(self) -> bool:
+        return self.status == "unfinished"
+
+    def seconds(self, now: float) -> float:
+        """The time worked, without the pauses."""
+        return self.worked + (0 if self.since is None else max(0, now - self.since))
+
+    def unanswered(self, to: str) -> list[Asked]:
+        return [
+            question.asked
+            for question in self.questions.values()
+            if question.answer is None
+            and question.asked.to == to
+            and (question.asked.task is None or self.tasks[question.asked.task].status == "waiting")
+        ]
+
+    def downstream(self, task: str) -> list[str]:
+        """All that depends on a task, directly or not."""
+        found = dict.fromkeys(self.dependents.get(task, ()))
+        queue = list(found)
+        for current in queue:
+            for dependent in self.dependents.get(current, ()):
+                if dependent not in found:
+                    found[dependent] = None
+                    queue.append(dependent)
+        return queue

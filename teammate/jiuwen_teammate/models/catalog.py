@@ -1,0 +1,88 @@
+"""Models by name. The teams that run on one event loop share their connections and their back-off."""
+
+import asyncio
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Self
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_teammate.models.chat_api import ChatApi
+from jiuwen_teammate.models.gate import Gate
+from jiuwen_teammate.models.messages import Adapter
+from jiuwen_teammate.models.messages_api import MessagesApi
+from jiuwen_teammate.models.model import Model
+from jiuwen_teammate.models.pricing import window_of
+from jiuwen_teammate.models.responses_api import ResponsesApi
+from jiuwen_teammate.models.schema_tools import SchemaTools
+from jiuwen_teammate.models.settings import Endpoint, ModelSettings, hosted_endpoint, resolve
+
+_ADAPTERS = {"chat": ChatApi, "responses": ResponsesApi, "messages": MessagesApi}
+
+
+@dataclass
+class _Pool:
+    users: int = 0
+    adapters: dict[tuple[str, Endpoint], Adapter] = field(default_factory=dict)
+    gates: dict[Endpoint, Gate] = field(default_factory=dict)
+
+
+_pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
+
+
+class Models:
+    def __init__(self, known: dict[str, ModelSettings]) -> None:
+        self._known = known
+        self._open: dict[tuple[str, str | None], Model] = {}
+
+    async def __aenter__(self) -> Self:
+        self._pool = _pools.setdefault(asyncio.get_running_loop(), _Pool())
+        self._pool.users += 1
+        return self
+
+    async def __aexit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self._pool.users -= 1
+        if not self._pool.users:
+            for adapter in _pools.pop(asyncio.get_running_loop()).adapters.values():
+                await adapter.close()
+
+    def check(self, name: str) -> None:
+        """Raise now for what would make the model unusable later, short of a call."""
+        for settings in self._chain(name):
+            if settings.provider != "local":
+                hosted_endpoint(settings)
+
+    async def get(self, name: str, effort: str | None = None) -> Model:
+        if (name, effort) not in self._open:
+            model = None
+            for settings in reversed(self._chain(name)):
+                model = await self._build(settings.model_copy(update={"effort": effort or settings.effort}), model)
+            assert model
+            self._open.setdefault((name, effort), model)
+        return self._open[name, effort]
+
+    def _chain(self, name: str) -> list[ModelSettings]:
+        names = [name]
+        while fallback := resolve(names[-1], self._known).fallback:
+            if fallback in names:
+                raise UsageError(f"The fallbacks go in a circle: {' -> '.join([*names, fallback])}.")
+            names.append(fallback)
+        return [resolve(name, self._known) for name in names]
+
+    async def _build(self, settings: ModelSettings, fallback: Model | None) -> Model:
+        if local := settings.provider == "local":
+            from jiuwen_teammate.models.local import serve_locally
+
+            settings, endpoint = await serve_locally(settings)
+        else:
+            endpoint = hosted_endpoint(settings)
+        window = window_of(settings)
+        if endpoint.api == "messages" and not settings.output_tokens:  # that API needs a figure
+            settings = settings.model_copy(update={"output_tokens": min(32_000, window // 4)})
+        key = (settings.model_dump_json(), endpoint)
+        if key not in self._pool.adapters:
+            self._pool.adapters[key] = _ADAPTERS[endpoint.api](settings, endpoint)
+        adapter = self._pool.adapters[key]
+        if settings.small or not settings.native_tools:
+            adapter = SchemaTools(adapter)
+        gate = self._pool.gates.setdefault(endpoint, Gate(1 if local else None))
+        return Model(settings, endpoint, adapter, gate, window, bool(settings.small), fallback)

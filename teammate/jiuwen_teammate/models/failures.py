@@ -1,0 +1,85 @@
+"""A provider's errors, sorted by what can be done about them."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+
+class ModelFailure(Exception):
+    pass
+
+
+class Passing(ModelFailure):
+    """The same request may succeed later."""
+
+    def __init__(self, message: str, *, crowded: bool = False, wait: float = 0, unreachable: bool = False) -> None:
+        super().__init__(message)
+        self.crowded, self.wait, self.unreachable = crowded, wait, unreachable
+
+
+class RequestFailed(ModelFailure):
+    """This request will never succeed, but others may."""
+
+
+class TooLong(RequestFailed):
+    """A smaller request may succeed."""
+
+
+class Denied(ModelFailure):
+    """No request will succeed until a person acts."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+_TOO_LONG = re.compile(
+    r"context.{0,20}(length|window|size|limit)|(prompt|input|request).{0,12}too.(long|large)|too many (input )?tokens"
+    r"|input (length|token count)|model token limit|maximum (prompt|model) length",
+    re.I,
+)
+_FILTER = re.compile(
+    r"content.?(filter|policy|management)|moderation|inappropriate content|exists risk|invalid_prompt", re.I
+)
+_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance|billing_error|arrearage|usage limits", re.I)
+_NO_MODEL = re.compile(r"model_not_found|model.{0,80}(not.(exist|found))|(invalid|unknown) model", re.I)
+_BAD_KEY = re.compile(r"authentication_error|invalid.api.key|api.key.(not valid|invalid)", re.I)
+_CROWDED = re.compile(r"rate.?limit|overloaded", re.I)
+
+
+def classify(status: int, body: object, headers: Mapping[str, str] | None = None) -> ModelFailure:
+    """Status 200 stands for an error that came inside a stream."""
+    whole = str(body)[:4000]
+    message = ("" if status == 200 else f"HTTP {status}: ") + " ".join(_message_in(body).split())[:400]
+    if status == 402 or _NO_CREDIT.search(whole):
+        return Denied(message, "credit")
+    if status == 413 or _TOO_LONG.search(whole):
+        return TooLong(message)
+    if status < 500 and _FILTER.search(whole):
+        return RequestFailed(f"the provider's content filter refused the request ({message})")
+    if status == 401 or _BAD_KEY.search(whole):
+        return Denied(f"HTTP {status}", "key")  # the body may quote the key
+    if status in (403, 404) or _NO_MODEL.search(whole):
+        return Denied(message, "model")
+    if status in (408, 409, 429) or status >= 500 or (status == 200 and "invalid_request" not in whole):
+        crowded = status in (429, 529) or bool(_CROWDED.search(whole))
+        return Passing(message, crowded=crowded, wait=_retry_after(headers or {}))
+    return RequestFailed(message)
+
+
+def _message_in(body: object) -> str:
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    return str(body)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return 0

@@ -1,0 +1,101 @@
+"""Requests and replies, in no provider's terms."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+from pydantic import Field
+
+from jiuwen_bus.events import new_id
+from jiuwen_bus.values import Usage, Value
+
+Json = dict[str, Any]
+
+
+class Call(Value):
+    id: str
+    name: str
+    arguments: str  # always a JSON object, so that it can be sent back
+    fault: str | None = None  # why it must not run
+
+    @classmethod
+    def parse(cls, id: str | None, name: str | None, arguments: object) -> "Call":
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+        fault = None
+        try:
+            if not isinstance(json.loads(text), dict):
+                raise ValueError("they are not an object")
+        except (ValueError, RecursionError) as error:
+            if not (mended := _object_in(text)):
+                fault = f"The arguments are not valid JSON ({error}). Nothing was run; call again."
+            text = mended or "{}"
+        legal = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in name or "")[:64]
+        return cls(id=id or f"call_{new_id()}", name=legal or "unnamed", arguments=well_formed(text), fault=fault)
+
+
+def _object_in(text: str) -> str | None:
+    """Arguments whose meaning is plain: none at all, in a code fence, encoded twice, or with raw line breaks."""
+    try:
+        value = json.loads(text.strip().removeprefix("```json").strip("`") or "{}", strict=False)
+        value = json.loads(value, strict=False) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return None
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else None
+
+
+def well_formed(text: str) -> str:
+    """Join the halves of a character that a stream split, and replace a half that stands alone."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+class Reply(Value):
+    id: str = Field(default_factory=new_id)
+    text: str = ""
+    calls: list[Call] = []
+    stop: Literal["end", "cut", "pause", "refusal"] = "end"
+    usage: Usage = Field(default_factory=Usage)
+    cache_writes: int = 0  # input tokens that the provider put in its cache, at a price of their own
+    model: str = ""
+    origin: str = ""  # who alone may be sent `opaque`
+    opaque: Any = None  # the provider's reasoning state
+
+    def call_ids(self, origin: str) -> list[str]:
+        """Another provider's ids may be illegal here, or repeat from one reply to the next."""
+        return [call.id if origin == self.origin else f"call_{self.id}_{n}" for n, call in enumerate(self.calls)]
+
+
+class Said(NamedTuple):
+    text: str
+
+
+class Outcome(NamedTuple):
+    call: int  # its position in the last reply
+    text: str
+    error: bool
+
+
+Message = Said | Reply | Outcome
+NO_TEXT = "(no reply)"  # providers refuse an empty message
+
+
+class ToolSpec(NamedTuple):
+    name: str
+    description: str
+    schema: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    must_call: bool = False  # enforced only where a schema can do it
+    json_schema: Json | None = None
+    on_text: Callable[[str], None] | None = None
+
+
+class Adapter(Protocol):
+    async def ask(self, request: Request) -> Reply: ...
+
+    async def close(self) -> None: ...

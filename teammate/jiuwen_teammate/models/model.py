@@ -1,0 +1,145 @@
+"""A model that can be relied on: retries, a fallback, and an account of every call."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+from jiuwen_bus.errors import TeamError, UsageError
+from jiuwen_teammate.models.failures import Denied, ModelFailure, Passing, RequestFailed, TooLong
+from jiuwen_teammate.models.gate import Gate
+from jiuwen_teammate.models.messages import Adapter, Reply, Request, Said
+from jiuwen_teammate.models.pricing import cost_of
+from jiuwen_teammate.models.settings import Endpoint, ModelSettings
+
+logger = logging.getLogger("jiuwen_team")
+
+QUICK_TRIES = 5
+STRIKES = 2
+MOST_WAIT = 600  # seconds of Retry-After
+PROBE = Request("Reply with the word OK.", [Said("Are you there?")])
+_REST_SECONDS = 60  # how long the fallback stands in before the model is tried again
+
+
+class Meter(Protocol):
+    def check(self) -> None:
+        """Raise if no further request may start."""
+
+    def spend(self, reply: Reply) -> None: ...
+
+
+@dataclass
+class Model:
+    settings: ModelSettings
+    endpoint: Endpoint
+    adapter: Adapter
+    gate: Gate
+    window: int
+    small: bool
+    fallback: "Model | None" = None
+    _resting_until: float = 0
+    _plateau: tuple[int, int] = (0, 0)
+
+    @property
+    def room(self) -> int:
+        """The tokens that a request may hold, leaving space for the reply."""
+        return self.window - min(self.settings.output_tokens or 32_000, self.window // 4)
+
+    async def ask(self, request: Request, meter: Meter) -> Reply:
+        """Raises RequestFailed if only this request is at fault, and TeamError if no request can succeed."""
+        if self.fallback and time.monotonic() < self._resting_until:
+            return await self.fallback.ask(request, meter)
+        try:
+            reply = await self._insist(request, meter)
+            if reply.stop == "refusal":
+                raise RequestFailed(f"the model refused ({reply.text[:200] or 'a refusal or a content filter'})")
+            return reply
+        except ModelFailure as failure:
+            error = self._explain(failure)
+        if not self.fallback or isinstance(error, TooLong):
+            raise error
+        logger.warning("%s Using %s.", error, self.fallback.settings.id)
+        if isinstance(error, TeamError):
+            self._resting_until = time.monotonic() + _REST_SECONDS
+        return await self.fallback.ask(request, meter)
+
+    def check_truncation(self, sent: int, counted: int) -> None:
+        """Some servers silently drop what is past their window. Then their count sticks while requests grow."""
+        near_a_window = counted >= 2000 and abs(counted - 2 ** round(math.log2(counted))) < counted / 25
+        if not near_a_window or sent < counted * 1.2 or self.window <= counted:
+            return
+        if self._plateau[0] == counted and sent > self._plateau[1]:
+            self.window = counted
+            logger.warning(
+                "%s reads only %d tokens of a request and drops the rest, so requests are now kept below that. Raise "
+                "the server's context length (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size).",
+                self.endpoint.host,
+                counted,
+            )
+        self._plateau = (counted, sent)
+
+    async def _once(self, request: Request, meter: Meter) -> Reply:
+        async with self.gate:
+            meter.check()
+            try:
+                reply = await self.adapter.ask(request)
+            except (KeyError, TypeError, AttributeError, IndexError) as error:
+                raise Passing(f"the reply was malformed ({error!r})") from error
+        self.gate.succeeded()
+        usage = reply.usage.model_copy(update={"calls": 1, "cost_usd": cost_of(self.settings, reply)})
+        reply = reply.model_copy(update={"usage": usage, "model": self.settings.id})
+        meter.spend(reply)
+        return reply
+
+    async def _insist(self, request: Request, meter: Meter) -> Reply:
+        """Retry. A request is at fault only if it keeps failing although other calls get through in between."""
+        tries = strikes = 0
+        quiet_since, successes = time.monotonic(), self.gate.successes
+        while True:
+            try:
+                return await self._once(request, meter)
+            except Passing as failure:
+                tries += 1
+                if tries == 1 or self.gate.successes > successes:
+                    quiet_since = time.monotonic()
+                    strikes += tries > 1 and not failure.crowded
+                successes = self.gate.successes
+                if tries >= QUICK_TRIES and strikes >= STRIKES:
+                    raise RequestFailed(f"{failure}, {tries} times, while other calls succeeded") from None
+                wrong_address = failure.unreachable and successes == 0
+                patience = 0 if self.fallback or wrong_address else self.settings.outage_seconds
+                if failure.wait > MOST_WAIT or (tries >= QUICK_TRIES and time.monotonic() - quiet_since > patience):
+                    raise
+                pause = max(failure.wait, 0) + min(0.1 * 2 ** min(tries, 7), 8) * random.uniform(0.5, 1)
+                if failure.crowded or failure.wait > 0:
+                    self.gate.crowded(pause)
+                elif tries >= QUICK_TRIES - STRIKES and not wrong_address:
+                    await self._probe(meter, pause)
+                    continue
+            await asyncio.sleep(pause)
+
+    async def _probe(self, meter: Meter, pause: float) -> None:
+        """Pause, and if no other call shows meanwhile whether the provider is up, find out with a tiny one."""
+        successes = self.gate.successes
+        await asyncio.sleep(pause)
+        if self.gate.successes == successes:
+            with suppress(Passing, RequestFailed):
+                await self._once(PROBE, meter)
+
+    def _explain(self, failure: ModelFailure) -> Exception:
+        name, host = self.settings.id, self.endpoint.host
+        said = str(failure).replace(self.endpoint.key.get_secret_value(), "***")
+        match failure:
+            case Denied(cause="key"):
+                return UsageError(f"{host} refused the key for {name} ({said}). Check {self.endpoint.key_name}.")
+            case Denied(cause="model"):
+                return UsageError(f"{host} does not serve {name} ({said}). Check the model's id and address.")
+            case Denied():
+                return TeamError(f"The account for {name} has no credit left ({said}).")
+            case Passing():
+                return TeamError(f"{name} at {host} is not answering ({said}).")
+        return type(failure)(f"{name}: {said}")

@@ -1,0 +1,119 @@
+"""How a model is named and set up."""
+
+import os
+from difflib import get_close_matches
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, JsonValue, SecretStr, field_validator
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.values import Amount, Count, Value
+
+Api = Literal["messages", "responses", "chat"]
+
+PROVIDERS = ("anthropic", "openai", "local")
+DEFAULTS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
+
+
+class Price(Value):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached: float | None = Field(None, ge=0)
+
+
+class ModelSettings(Value):
+    """A `[models.NAME]` table of team.toml."""
+
+    id: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    api: Literal["responses", "chat"] | None = None
+    context_tokens: int | None = Field(None, ge=2048)
+    output_tokens: Count | None = None
+    effort: str | None = None
+    fallback: str | None = None
+    small: bool | None = None  # short prompts, and tools through a JSON schema
+    native_tools: bool = True
+    price: Price | None = None
+    silence_seconds: Amount = 300  # with no byte from the server
+    outage_seconds: float = Field(60, ge=0)  # with no call getting through, before the round is paused
+    extra: dict[str, JsonValue] = {}  # added to each request's body
+
+    @field_validator("id")
+    @classmethod
+    def _names_a_provider(cls, value: str) -> str:
+        provider, _, name = value.strip().partition(":")
+        if provider.lower() not in PROVIDERS or not name.strip():
+            raise ValueError("a model is written anthropic:ID, openai:ID or local:REPO_OR_FILE")
+        return f"{provider.lower()}:{name.strip()}"
+
+    @property
+    def provider(self) -> str:
+        return self.id.partition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return self.id.partition(":")[2]
+
+
+class Endpoint(Value):
+    api: Api
+    url: str
+    key: SecretStr
+    key_name: str
+    official: bool
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc.rpartition("@")[2]
+
+
+def default_model() -> str:
+    for variable, model in DEFAULTS.items():
+        if os.environ.get(variable):
+            return model
+    raise UsageError(
+        "No model is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or run without a key: "
+        "--model local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    )
+
+
+def resolve(name: str, known: dict[str, ModelSettings]) -> ModelSettings:
+    if name in known:
+        return known[name]
+    try:
+        return ModelSettings(id=name)
+    except ValueError:
+        near = "".join(f" Did you mean `{match}`?" for match in get_close_matches(name, known, 1))
+        raise UsageError(
+            f"Unknown model `{name}`. Write anthropic:ID, openai:ID, local:REPO_OR_FILE or a name from [models].{near}"
+        ) from None
+
+
+def hosted_endpoint(settings: ModelSettings) -> Endpoint:
+    prefix = settings.provider.upper()
+    official = "https://api.anthropic.com" if settings.provider == "anthropic" else "https://api.openai.com/v1"
+    usual = os.environ.get(f"{prefix}_BASE_URL") or official
+    url = settings.base_url or usual
+    if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+        raise UsageError(f"The address of {settings.id} must begin with http:// or https://.")
+    is_official = urlsplit(url).hostname == urlsplit(official).hostname
+    key_name = settings.api_key_env or f"{prefix}_API_KEY"
+    # The provider's usual key goes to no other server, unless `api_key_env` names it.
+    entitled = settings.api_key_env or is_official or url.rstrip("/") == usual.rstrip("/")
+    key = os.environ.get(key_name, "").strip() if entitled else ""
+    if not key and (is_official or settings.api_key_env):
+        raise UsageError(f"{settings.id} needs a key. Set {key_name}, in the environment or in .env.")
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{key_name} holds characters that no key has. Copy the key again.")
+    api: Api = settings.api or ("responses" if is_official else "chat")
+    return Endpoint(
+        api="messages" if settings.provider == "anthropic" else api,
+        url=url,
+        key=SecretStr(key or "no-key"),
+        key_name=key_name if entitled else "the model's api_key_env",
+        official=is_official,
+    )
