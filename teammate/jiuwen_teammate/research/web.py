@@ -16,11 +16,13 @@ class WebSettings(BaseModel):
     api_key_env: str | None = None
     """The variable that holds the service's key, if not TAVILY_API_KEY or BRAVE_API_KEY."""
     allow_hosts: tuple[str, ...] = ()
-    """Hosts that may be fetched although their address is not public."""
+    """Names, addresses and networks (10.1.0.0/16) that may be fetched although they are not public."""
+    fetch_by_proxy: bool = False
+    """Fetch through HTTP_PROXY and HTTPS_PROXY. The proxy looks names up itself, which weakens the address rule."""
     max_mb: float = Field(default=20, gt=0, allow_inf_nan=False)
     """The most that one download may hold, once decompressed."""
     seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
-    """The longest that one search or one download, with its redirects, may take."""
+    """The longest that one search or one fetch, with its redirects, may take."""
 
 
 class WebError(Exception):

@@ -1,0 +1,125 @@
+"""Fetch a web address as a document that can be read: a page's main text, or a file as it is."""
+
+import asyncio
+import re
+from http.client import responses
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote, urljoin
+
+from yarl import URL
+
+from jiuwen_bus.errors import UsageError, needs_extra
+from jiuwen_teammate.research.addresses import check_url
+from jiuwen_teammate.research.web import WebError, WebSettings
+
+if TYPE_CHECKING:
+    from jiuwen_teammate.research.web_client import Reply
+
+MAX_REDIRECTS = 10
+ENDINGS = {
+    "text/html": ".html",
+    "application/xhtml+xml": ".html",
+    "application/pdf": ".pdf",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
+    "application/vnd.openxmlformats-officedocument.presentationml.presentation": ".pptx",
+    "application/msword": ".doc",
+    "application/vnd.ms-excel": ".xls",
+    "application/vnd.ms-powerpoint": ".ppt",
+    "text/csv": ".csv",
+    "text/tab-separated-values": ".tsv",
+    "text/markdown": ".md",
+    "text/plain": ".txt",
+}
+SIGNATURES = {
+    ".pdf": rb"\s*%PDF-",
+    ".docx": rb"PK\x03\x04.*?word/document\.xml",
+    ".xlsx": rb"PK\x03\x04.*?xl/workbook\.xml",
+    ".pptx": rb"PK\x03\x04.*?ppt/presentation\.xml",
+    ".html": rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)",
+}
+
+
+class Page(NamedTuple):
+    url: str  # after redirects
+    title: str
+    name: str  # its ending says how to read `data`
+    data: bytes
+
+
+async def fetch(url: str, settings: WebSettings) -> Page:
+    """Download a public address. An HTML page comes back as Markdown."""
+    from jiuwen_teammate.research.web_client import proxy_for
+
+    start = check_url(url, settings.allow_hosts)
+    unused_proxy = not settings.fetch_by_proxy and proxy_for(start)
+    hint = " The proxy was not used: that takes `fetch_by_proxy = true` under [web]." if unused_proxy else ""
+    try:
+        async with asyncio.timeout(settings.seconds):
+            return await asyncio.to_thread(_page, *await _download(start, settings))
+    except TimeoutError:
+        raise WebError(f"Fetching {start} took longer than {settings.seconds:g} seconds.{hint}") from None
+    except (WebError, UsageError) as error:
+        raise WebError(f"{error}{hint if isinstance(error.__cause__, OSError) else ''}") from error
+
+
+async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Reply"]:
+    from jiuwen_teammate.research.web_client import get_public
+
+    for _ in range(MAX_REDIRECTS + 1):
+        reply = await get_public(url, settings)
+        if 200 <= reply.status < 300:
+            return url, reply
+        if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
+            raise WebError(f"{url} answered HTTP {reply.status} ({responses.get(reply.status, 'unknown status')}).")
+        try:
+            url = check_url(urljoin(str(url), reply.headers["Location"]), settings.allow_hosts)
+        except (WebError, ValueError) as error:
+            raise WebError(f"{url} redirects to an address that is refused. {error}") from error
+    raise WebError(f"Gave up at {url} after {MAX_REDIRECTS} redirects.")
+
+
+def _page(url: URL, reply: "Reply") -> Page:
+    if not reply.body.strip():
+        raise WebError(f"{url} is empty.")
+    # Header bytes that are not UTF-8 arrive as lone surrogates, which could not be stored.
+    name = unquote(reply.filename).encode(errors="ignore").decode() or url.name or url.host or ""
+    if (ending := _ending(url, reply)) != ".html":
+        return Page(str(url), name, f"page{ending}", reply.body)
+    title, text = _main_text(reply)
+    if not text:
+        raise WebError(f"{url} has no text to read. It may need JavaScript or a login.")
+    return Page(str(url), title or name, "page.md", text.encode())
+
+
+def _ending(url: URL, reply: "Reply") -> str:
+    """What kind of file this is. Servers often mislabel downloads, so the bytes count most and the label least."""
+    label = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    labelled = ENDINGS.get(label, ".txt" if re.search(r"^text/|[/+](json|xml)$", label) else "")
+    clues = [
+        *(ending for ending, signature in SIGNATURES.items() if re.match(signature, reply.body, re.DOTALL)),
+        PurePosixPath(reply.filename).suffix.lower(),
+        labelled if labelled == ".html" else url.suffix.lower(),  # a page about a file often bears the file's name
+        labelled,
+    ]
+    for ending in clues:
+        if ending in ENDINGS.values():
+            return ending
+    raise WebError(f"{url} is {label or 'of an unknown type'!r}, not a page, a PDF, an Office file, a table or text.")
+
+
+def _main_text(reply: "Reply") -> tuple[str | None, str | None]:
+    """A page's title, and its text as Markdown without menus, advertisements and readers' comments."""
+    with needs_extra("web", "Reading web pages"):
+        import trafilatura
+        from charset_normalizer import detect
+        from w3lib.encoding import html_to_unicode
+
+    _, html = html_to_unicode(
+        reply.headers.get("Content-Type"), reply.body, auto_detect_fun=lambda body: detect(body)["encoding"]
+    )
+    if (tree := trafilatura.load_html(html)) is None:
+        return None, None
+    title = trafilatura.extract_metadata(tree, extensive=False).title
+    return title, trafilatura.extract(tree, output_format="markdown", include_comments=False)
