@@ -92,6 +92,7 @@ async def test_a_page_becomes_its_main_text_with_headings_and_tables(site):
         (CHINESE + "镕堃", "gbk", "text/html", '<meta charset="gb2312">'),  # GBK under its older name
         (CHINESE, "gbk", "text/html; charset=gbk", '<meta charset="utf-8">'),
         (CHINESE, "gbk", "text/html", ""),
+        pytest.param(CHINESE, "gbk", "text/html", f"<script>{'var a = 1;' * 9000}</script>", id="mostly script"),
         (CHINESE, "gbk", "text/html; charset=nonsense", ""),
         (CHINESE, "utf-8", "text/html", ""),
         (CHINESE, "utf-8-sig", "text/html; charset=iso-8859-1", ""),
@@ -126,6 +127,12 @@ async def test_a_file_keeps_its_bytes_and_gets_the_right_ending(site, path, labe
     assert page[1:] == (path[1:], f"page{ending}", body)
 
 
+async def test_a_short_page_keeps_its_table(site):
+    table = "<table><tr><th>厂商</th><th>销量</th></tr><tr><td>甲</td><td>12</td></tr></table>"
+    page = await fetch(site.serve(f"<main><p>{CHINESE}</p>{table}</main>".encode()), LOCAL)
+    assert CHINESE in page.data.decode() and "| 甲 | 12 |" in page.data.decode()
+
+
 async def test_a_download_is_titled_by_its_suggested_name(site):
     url = site.serve(b"a,b", Content_Disposition="attachment; filename*=UTF-8''%E9%94%80%E9%87%8F.csv")
     assert (await fetch(url, LOCAL))[1:3] == ("销量.csv", "page.csv")
@@ -146,6 +153,7 @@ async def test_a_page_at_a_files_address_is_read_as_a_page(site):
         ({"body": b""}, "empty"),
         ({"body": b"<html><body><script>draw()</script></body></html>"}, "JavaScript"),
         ({"body": b"\x89PNG", "label": "image/png"}, "image/png"),
+        ({"body": zipped("photo.png")}, "binary"),
         ({"body": b"not gzip", "Content_Encoding": "gzip"}, "damaged|not valid"),
         ({"body": b"a" * 100_001}, "0.1 MB"),
         ({"body": gzip.compress(b"a" * 5_000_000), "Content_Encoding": "gzip"}, "0.1 MB"),
@@ -223,6 +231,12 @@ async def test_a_proxys_password_stays_out_of_errors(site, monkeypatch):
     with pytest.raises(WebError, match="proxy answered HTTP 407") as caught:
         await fetch(f"https://outside.test:{site.port}/", WebSettings(fetch_by_proxy=True))
     assert "secret" not in str(caught.value)
+
+
+async def test_a_socks_proxy_is_named_as_unsupported(site, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{site.port}")
+    with pytest.raises(WebError, match="SOCKS"):
+        await fetch(site.url(host="outside.test"), WebSettings(fetch_by_proxy=True))
 
 
 async def test_without_the_extra_a_page_names_the_command_that_installs_it(site, monkeypatch):

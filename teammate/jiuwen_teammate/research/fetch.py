@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import warnings
 from http.client import responses
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
@@ -87,7 +88,7 @@ def _page(url: URL, reply: "Reply") -> Page:
     name = unquote(reply.filename).encode(errors="ignore").decode() or url.name or url.host or ""
     if (ending := _ending(url, reply)) != ".html":
         return Page(str(url), name, f"page{ending}", reply.body)
-    title, text = _main_text(reply)
+    title, text = _main_text(url, reply)
     if not text:
         raise WebError(f"{url} has no text to read. It may need JavaScript or a login.")
     return Page(str(url), title or name, "page.md", text.encode())
@@ -109,17 +110,23 @@ def _ending(url: URL, reply: "Reply") -> str:
     raise WebError(f"{url} is {label or 'of an unknown type'!r}, not a page, a PDF, an Office file, a table or text.")
 
 
-def _main_text(reply: "Reply") -> tuple[str | None, str | None]:
+def _main_text(url: URL, reply: "Reply") -> tuple[str | None, str | None]:
     """A page's title, and its text as Markdown without menus, advertisements and readers' comments."""
+    warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # about trafilatura's downloader, which is not used
     with needs_extra("web", "Reading web pages"):
-        import trafilatura
-        from charset_normalizer import detect
+        from trafilatura import extract, extract_metadata, load_html
+        from trafilatura.settings import Extractor
         from w3lib.encoding import html_to_unicode
 
-    _, html = html_to_unicode(
-        reply.headers.get("Content-Type"), reply.body, auto_detect_fun=lambda body: detect(body)["encoding"]
-    )
-    if (tree := trafilatura.load_html(html)) is None:
+    _, html = html_to_unicode(reply.headers.get("Content-Type"), reply.body, url=str(url))  # as a browser decodes
+    if "\0" in html[:1024]:
+        raise WebError(f"{url} is labelled as a page but is a binary file of an unknown type.")
+    if (tree := load_html(f"<!doctype html>{html}")) is None:  # a bare fragment would be turned down
         return None, None
-    title = trafilatura.extract_metadata(tree, extensive=False).title
-    return title, trafilatura.extract(tree, output_format="markdown", include_comments=False)
+    options = Extractor(output_format="markdown", comments=False)
+    text = extract(tree, options=options)
+    if text and len(text) < options.min_extracted_size:
+        # trafilatura took so little text for a miss and fell back on bare lines, which loses headings and tables.
+        options.min_extracted_size = 1
+        text = extract(tree, options=options) or text
+    return extract_metadata(tree, extensive=False).title, text

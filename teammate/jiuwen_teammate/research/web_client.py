@@ -53,6 +53,8 @@ async def request(
     method: str, url: URL, settings: WebSettings, resolver: PublicResolver | None = None, **options: Any
 ) -> Reply:
     """Follows no redirect, keeps no cookie and reads no .netrc. The caller limits the time."""
+    if (options.get("proxy") or "").startswith("socks"):
+        raise WebError("SOCKS proxies are not supported: set HTTP_PROXY and HTTPS_PROXY to an HTTP proxy.")
     try:
         async with (
             aiohttp.ClientSession(
