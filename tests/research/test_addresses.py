@@ -4,7 +4,7 @@ from contextlib import suppress
 from ipaddress import IPv6Address
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jiuwen_teammate.research.addresses import check_address, check_url, is_public
@@ -95,6 +95,8 @@ def test_addresses_and_networks_can_be_allowed():
 
 
 @given(st.text() | st.text("[]:@/\\.%#?01xaf。"))
+@example("[]@")
+@example("xn--a.com")
 def test_any_text_gives_a_url_or_a_web_error(text):
     with suppress(WebError):
         assert check_url(f"http://{text}").host

@@ -21,7 +21,8 @@ def check_url(text: str, allow_hosts: Sequence[str] = ()) -> URL:
     """Parse a URL and refuse what can be refused before its host is looked up."""
     try:
         url = URL(text.strip()).with_fragment(None)
-    except ValueError as error:
+        url.human_repr()  # decodes the host, which fails on a malformed xn-- name
+    except (ValueError, IndexError) as error:  # yarl raises IndexError on http://[]@
         raise WebError("This is not a valid web address.") from error
     if url.scheme not in ("http", "https") or not (host := url.raw_host):
         raise WebError("Only addresses that start with http:// or https:// and name a host can be fetched.")

@@ -139,7 +139,7 @@ def _endpoint(settings: WebSettings) -> URL:
     service = SERVICES[settings.search]
     try:
         url = URL(settings.url or service.url)
-    except ValueError:
+    except (ValueError, IndexError):
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
         raise UsageError(f"Set `url` under [web] in team.toml to {service.name}'s address, with http:// or https://.")
