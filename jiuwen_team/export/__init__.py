@@ -1,0 +1,37 @@
+"""A report in Markdown as one HTML, Word or PDF file."""
+
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+from jiuwen_bus.errors import UsageError, needs_extra
+from jiuwen_team.export import html
+from jiuwen_team.export.document import ImageSource
+from jiuwen_team.export.parse import parse
+from jiuwen_teammate.research.passage import Evidence
+
+Format = Literal["html", "docx", "pdf"]
+
+
+def export(markdown: str, format: Format, passages: Mapping[int, Evidence], image: ImageSource) -> bytes:
+    """`passages` maps a citation's number to its passage. `image` gives a workspace file's bytes, or None."""
+    if format == "html":
+        return html.page(parse(markdown, passages, image), passages).encode()
+    if format == "docx":
+        with needs_extra("export", "Export to Word"):
+            from jiuwen_team.export import pictures, word
+        return word.write(parse(markdown, passages, pictures.printable(image)))
+    if format == "pdf":
+        with needs_extra("export", "Export to PDF"):
+            from jiuwen_team.export import pdf, pictures
+        return pdf.write(parse(markdown, passages, pictures.printable(image)))
+    raise UsageError(f"There is no export to {format!r}; choose one of {', '.join(get_args(Format))}.")
+
+
+def html_body(markdown: str, passages: Mapping[int, Evidence], image: ImageSource) -> str:
+    """The report as one `<article class="report">`, safe to put into a page that includes `stylesheet()`."""
+    return html.article(parse(markdown, passages, image), passages)
+
+
+def stylesheet() -> str:
+    """The CSS of `html_body`. It touches nothing outside the article."""
+    return html.stylesheet()

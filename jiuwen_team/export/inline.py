@@ -1,0 +1,120 @@
+"""The Markdown that reports are written in, and a line of it as spans."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline, emphasis
+from markdown_it.token import Token
+
+from jiuwen_team.export.document import Role, Span, clean
+from jiuwen_teammate.research.fonts import CJK
+
+WEB = re.compile(r"(?i)https?://[^\s/]\S*|mailto:\S+")
+MARKS: dict[str, Role] = {
+    "[unverified]": "unverified",
+    "[未核实]": "unverified",
+    "[calculated]": "calculated",
+    "[计算值]": "calculated",
+}
+_MARKER = re.compile("|".join([r"\[[1-9][0-9]{0,5}\]", r"<[bB][rR] ?/?>", *map(re.escape, MARKS)]))
+_YEAR_LINK = re.compile(r"\[(19|20)\d\d\]\(http")
+
+
+def tokenize(markdown: str) -> list[Token]:
+    # With link definitions on, a line such as "[1]: see above" would vanish from the report.
+    parser = MarkdownIt("js-default", {"html": False}).disable("reference")
+    parser.inline.ruler.before("link", "marker", _marker)
+    parser.inline.ruler.at("emphasis", _emphasis)
+    return parser.parse(clean(markdown))
+
+
+def _marker(state: StateInline, silent: bool) -> bool:
+    """Take citations and marks before the link rule does, since "[1](2024)" is a citation and a remark."""
+    found = None if silent or state.linkLevel else _MARKER.match(state.src, state.pos, state.posMax)
+    if not found or _YEAR_LINK.match(state.src, state.pos):
+        return False
+    state.push("hardbreak" if found[0][0] == "<" else "marker", "", 0).content = found[0]
+    state.pos = found.end()
+    return True
+
+
+def _emphasis(state: StateInline, silent: bool) -> bool:
+    """CommonMark wants a space outside `**注意：**`, which Chinese never writes."""
+    start = state.pos
+    if not emphasis.tokenize(state, silent):
+        return False
+    before, after = state.src[start - 1 : start] or " ", state.src[state.pos : state.pos + 1] or " "
+    stars = state.src[start : state.pos].count("*")
+    if stars == 1 and before.isalnum() and before.isascii() and after.isdigit():
+        opens = closes = False  # or the three figures of 4720*1850*1440 would run into one
+    elif stars and CJK.search(before + after):
+        opens = not after.isspace() and after not in "，。、；：！？）》」』】”"
+        closes = not before.isspace() and before not in "（《「『【“"
+    else:
+        return True
+    for delimiter in state.delimiters[-stars:]:
+        delimiter.open, delimiter.close = opens, closes
+    return True
+
+
+@dataclass
+class Targets:
+    """What a report's text can point at."""
+
+    headings: Mapping[str, str]  # slug to anchor
+    references: Mapping[int, str]  # number to anchor
+    passages: Container[int]
+
+    def resolve(self, href: str) -> str:
+        """Where a link leads. One that leads neither to the web nor to a heading becomes plain text."""
+        if href.startswith("#"):
+            anchor = self.headings.get(unquote(href[1:]).lower())
+            return f"#{anchor}" if anchor else ""
+        return href if WEB.fullmatch(href) else ""
+
+    def marker(self, text: str) -> Span:
+        if text in MARKS:
+            return Span(text, MARKS[text])
+        number = int(text[1:-1])
+        if number in self.references:
+            return Span(text, "citation", f"#{self.references[number]}")
+        return Span(text, "citation" if number in self.passages else "text")
+
+
+def read(tokens: Sequence[Token], targets: Targets) -> Iterator[Span | Token]:
+    """The spans of a line, with the tokens of its images where they stand."""
+    within: Counter[str] = Counter()
+    link = ""
+    tokens = [token for token in tokens if token.type != "text" or token.content]
+    for index, token in enumerate(tokens):
+        text = clean(token.content)
+        if token.nesting:
+            within[token.tag] += token.nesting
+            if token.tag == "a":
+                link = targets.resolve(str(token.attrs.get("href", "")))
+            continue
+        if token.type == "softbreak":
+            before, after = (
+                tokens[index - 1].content[-1:],
+                "".join(t.content[:1] for t in tokens[index + 1 : index + 2]),
+            )
+            text = "" if CJK.match(before) and CJK.match(after) else " "
+        elif token.type == "hardbreak":
+            text = "\n"
+        if token.type == "image":
+            yield token
+        elif token.type == "marker" and (span := targets.marker(text)).role != "text":
+            yield span
+        elif text:
+            role: Role = "code" if token.type == "code_inline" else "text"
+            yield Span(text, role, link, within["strong"] > 0, within["em"] > 0, within["s"] > 0)
+
+
+def spans(token: Token, targets: Targets) -> list[Span]:
+    """The spans of a line that has no room for pictures, so that an image shows its caption."""
+    parts = read(token.children or [], targets)
+    return [span for part in parts for span in ([part] if isinstance(part, Span) else spans(part, targets))]

@@ -1,0 +1,141 @@
+"""A report as a Word document."""
+
+import io
+from itertools import count
+from typing import assert_never
+
+from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.oxml.ns import qn
+from docx.shared import Pt
+from docx.text.paragraph import Paragraph
+
+from jiuwen_team.export import columns, pictures
+from jiuwen_team.export import document as doc
+from jiuwen_team.export.word_styles import blank, element, style_id
+
+INDENT = 20  # points for each level of a list
+ROLES = {"code": "Inline Code", "citation": "Citation", "unverified": "Unverified", "calculated": "Calculated"}
+
+
+def write(report: doc.Report) -> bytes:
+    writer = _Writer(report)
+    for block in report.blocks:
+        writer.block(block, "Normal", 0)
+    saved = io.BytesIO()
+    writer.document.save(saved)
+    return saved.getvalue()
+
+
+class _Writer:
+    def __init__(self, report: doc.Report) -> None:
+        self.document = blank(report)
+        self.ids = count(1)
+
+    def block(self, block: doc.Block, style: str, depth: int) -> None:
+        """Add a block, inside `depth` lists. Its plain paragraphs take `style`."""
+        match block:
+            case doc.Heading(level, spans, anchor):
+                self.bookmark(self.paragraph(spans, f"heading {level - 1}" if level > 1 else "Title", depth), anchor)
+            case doc.Paragraph(spans):
+                self.paragraph(spans, style, depth)
+            case doc.Figure(picture, _, caption):
+                paragraph = self.paragraph([], "Figure", depth)
+                width = min(pictures.printed_width(picture), pictures.WIDTH - depth * INDENT)
+                shape = paragraph.add_run().add_picture(io.BytesIO(picture), Pt(width))
+                shape._inline.docPr.set("descr", doc.plain(caption))
+                shape._inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice pushes it off centre
+                if caption:
+                    paragraph.paragraph_format.keep_with_next = True
+                    self.paragraph(caption, "caption", depth)
+            case doc.Code(text):
+                self.paragraph([doc.Span(text)], "Code", depth)
+            case doc.Quote(blocks):
+                for inner in blocks:
+                    self.block(inner, "Quote", depth)
+            case doc.Listing():
+                self.listing(block, style if style == "Quote" else "List Paragraph", depth)
+            case doc.Table():
+                self.table(block)
+            case doc.Rule():
+                self.paragraph([], "Rule", depth)
+            case doc.Contents(entries):
+                for entry in entries:
+                    link = entry.anchor and f"#{entry.anchor}"
+                    self.paragraph([doc.Span(entry.text, link=link)], "Contents Entry", entry.depth)
+            case doc.Reference(number, spans, anchor):
+                self.bookmark(self.paragraph([doc.Span(f"[{number}]\t"), *spans], "Reference", 0), anchor)
+            case _:
+                assert_never(block)
+
+    def paragraph(self, spans: list[doc.Span], style: str, depth: int) -> Paragraph:
+        paragraph = self.document.add_paragraph()
+        self.fill(paragraph, spans, style)
+        if depth:
+            paragraph.paragraph_format.left_indent = Pt(depth * INDENT)
+        return paragraph
+
+    def fill(self, paragraph: Paragraph, spans: list[doc.Span], style: str) -> None:
+        # Styles are set by id, since python-docx searches all of them each time that it is given a name.
+        paragraph._p.style = style_id(style)
+        for span in spans:
+            run = paragraph.add_run(span.text)
+            if name := ROLES.get(span.role, span.link and "Hyperlink"):
+                run._r.style = style_id(name)
+            if span.bold or span.italic or span.struck:
+                run.bold, run.italic, run.font.strike = span.bold or None, span.italic or None, span.struck or None
+            if span.link:
+                link = element("hyperlink")
+                if span.link.startswith("#"):
+                    link.set(qn("w:anchor"), span.link[1:])
+                else:
+                    link.set(qn("r:id"), paragraph.part.relate_to(span.link, RELATIONSHIP_TYPE.HYPERLINK, True))
+                paragraph._p.append(link)
+                link.append(run._r)
+
+    def bookmark(self, paragraph: Paragraph, anchor: str) -> None:
+        number = next(self.ids)
+        paragraph._p.insert(1, element("bookmarkStart", id=number, name=anchor))  # after the paragraph's properties
+        paragraph._p.append(element("bookmarkEnd", id=number))
+
+    def listing(self, listing: doc.Listing, style: str, depth: int) -> None:
+        """Each list gets a numbering of its own, or Word would count on from the list before it."""
+        number = next(self.ids)
+        form, marker = ("bullet", "•–"[depth % 2]) if listing.start is None else ("decimal", "%1.")
+        level = (
+            f'<w:lvl w:ilvl="0"><w:start w:val="{listing.start or 0}"/><w:numFmt w:val="{form}"/>'
+            f'<w:lvlText w:val="{marker}"/><w:pPr><w:ind w:left="{(depth + 1) * INDENT * 20}" w:hanging="340"/></w:pPr>'
+            '<w:rPr><w:rFonts w:hint="default"/></w:rPr></w:lvl>'
+        )
+        numbering = self.document.part.numbering_part.element
+        numbering.insert(0, element("abstractNum", level, abstractNumId=number))
+        numbering.append(element("num", f'<w:abstractNumId w:val="{number}"/>', numId=number))
+        for item in listing.items:
+            lead = item[0] if item and isinstance(item[0], doc.Paragraph) else None
+            paragraph = self.paragraph(lead.spans if lead else [], style, 0)
+            marked = paragraph._p.get_or_add_pPr().get_or_add_numPr()
+            marked.extend([element("ilvl", val=0), element("numId", val=number)])
+            for block in item[1:] if lead else item:
+                self.block(block, style, depth + 1)
+
+    def table(self, table: doc.Table) -> None:
+        size, widths = columns.fit(table, pictures.WIDTH)
+        grid = self.document.add_table(0, len(widths))
+        grid._tbl.tblStyle_val = style_id("Report Table")
+        grid.autofit = False
+        for column, width in zip(grid.columns, widths, strict=True):
+            column.width = Pt(width)
+        for index, cells in enumerate(table.rows):
+            row = grid.add_row()
+            if sum(len(doc.plain(cell)) for cell in cells) < 600:  # Word cuts off an unsplit row that outgrows a page
+                row._tr.get_or_add_trPr().append(element("cantSplit"))
+            if index == 0:
+                row._tr.get_or_add_trPr().append(element("tblHeader"))
+            for cell, spans, side in zip(row.cells, cells, table.aligns, strict=True):
+                [paragraph] = cell.paragraphs
+                self.fill(paragraph, spans, "Table Text" if index else "Table Heading")
+                if side != "left":
+                    paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if side == "right" else WD_ALIGN_PARAGRAPH.CENTER
+                for run in paragraph._p.xpath(".//w:r") if size < columns.SIZE else []:
+                    run.get_or_add_rPr().sz_val = Pt(size)
+        self.paragraph([], "After Table", 0)  # or two tables in a row would merge
