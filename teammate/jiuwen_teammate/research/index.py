@@ -1,0 +1,187 @@
+"""Finding passages: BM25 over a SQLite FTS5 file, or over a list in memory."""
+
+import heapq
+import math
+import os
+import sqlite3
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from jiuwen_bus.errors import TeamError
+from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.terms import VERSION, query_terms, terms
+
+T = TypeVar("T")
+
+_SCHEMA = (
+    "CREATE TABLE documents (key TEXT PRIMARY KEY)",
+    "CREATE TABLE passages (id INTEGER PRIMARY KEY, document TEXT, number INTEGER, place TEXT, text TEXT)",
+    "CREATE INDEX by_document ON passages (document)",
+    """CREATE VIRTUAL TABLE words USING fts5(terms, content='', tokenize="ascii tokenchars '.'")""",
+)
+_FORMAT = zlib.crc32(repr((_SCHEMA, VERSION)).encode()) >> 1
+_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
+
+# These bound the work of one search, whatever the size of the index and the length of the query.
+_SAMPLE = 200  # passages looked at to tell how common a term is
+_MAX_TERMS = 32
+_MAX_MATCHES = 100_000  # of all terms together
+_MAX_SCORED = 2_500
+
+
+class Hit(NamedTuple):
+    document: str
+    number: int  # the passage's position in its document, from 0
+    passage: Passage
+
+
+class Index:
+    """A cache of passages, which processes may share. Once found damaged it is empty, as `documents` then shows."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._db: sqlite3.Connection | None = None
+
+    def documents(self) -> set[str]:
+        return self._run(lambda db: {key for (key,) in db.execute("SELECT key FROM documents")})
+
+    def add(self, document: str, passages: Sequence[Passage]) -> None:
+        """Store a document's passages, all or none. A document that is there already stays as it is."""
+        self._run(lambda db: _add(db, document, passages), "IMMEDIATE")
+
+    def remove(self, document: str) -> None:
+        self._run(lambda db: _remove(db, document), "IMMEDIATE")
+
+    def search(self, query: str, limit: int) -> list[Hit]:
+        """The passages that bear most on a query, best first."""
+        return self._run(lambda db: _search(db, query_terms(query), max(limit, 0)))
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+
+    def _run(self, work: Callable[[sqlite3.Connection], T], lock: str = "DEFERRED") -> T:
+        """Do some work in a transaction. If it fails, open the file again; if it still finds damage, start afresh."""
+        failures = 0
+        while True:
+            try:
+                with self._open() as db:
+                    db.execute(f"BEGIN {lock}")
+                    return work(db)
+            except (sqlite3.DatabaseError, OSError) as error:
+                failures += 1
+                code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+                is_damaged = isinstance(error, sqlite3.Error) and code in _DAMAGE
+                if not self._path or failures > (2 if is_damaged else 1):
+                    raise TeamError(f"The search index {self._path or 'in memory'} cannot be used: {error}") from error
+                self.close()
+                if failures == 2:
+                    os.truncate(self._path, 0)  # unlike a new file, this reaches the processes that have it open
+
+    def _open(self) -> sqlite3.Connection:
+        if not self._db:
+            if self._path:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(self._path or ":memory:", 60, isolation_level=None, check_same_thread=False)
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            _prepare(self._db)
+        return self._db
+
+
+def _prepare(db: sqlite3.Connection) -> None:
+    if db.execute("PRAGMA user_version").fetchone() == (_FORMAT,):
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        if db.execute("PRAGMA user_version").fetchone() != (_FORMAT,):  # another process may have been first
+            for statement in _SCHEMA:  # fails on a file of another format, which then counts as damaged
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {_FORMAT}")
+
+
+def _indexed(place: str, text: str) -> str:
+    return " ".join(terms(f"{place}\n{text}"))
+
+
+def _add(db: sqlite3.Connection, document: str, passages: Sequence[Passage]) -> None:
+    if not db.execute("INSERT OR IGNORE INTO documents VALUES (?)", (document,)).rowcount:
+        return
+    (first,) = db.execute("SELECT coalesce(max(id), 0) + 1 FROM passages").fetchone()
+    rows = [(first + number, document, number, *passage) for number, passage in enumerate(passages)]
+    db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?)", rows)
+    db.executemany(
+        "INSERT INTO words (rowid, terms) VALUES (?, ?)",
+        ((row, _indexed(*passage)) for row, passage in enumerate(passages, first)),
+    )
+
+
+def _remove(db: sqlite3.Connection, document: str) -> None:
+    rows = db.execute("SELECT id, place, text FROM passages WHERE document = ? ORDER BY id", (document,)).fetchall()
+    db.executemany(
+        "INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)",
+        ((row, _indexed(place, text)) for row, place, text in rows),
+    )
+    db.execute("DELETE FROM passages WHERE document = ?", (document,))
+    db.execute("DELETE FROM documents WHERE key = ?", (document,))
+
+
+def _search(db: sqlite3.Connection, wanted: list[str], limit: int) -> list[Hit]:
+    if not (phrases := _telling(db, [f'"{term}"' for term in wanted])):
+        return []
+    # Scoring is the dear part. It goes to the passages that hold every term, then to those that hold the rarest.
+    sources = [" AND ".join(phrases), *phrases]
+    candidates = " UNION ALL ".join(["SELECT rowid FROM words(?)"] * len(sources))
+    rows = db.execute(
+        f"""SELECT document, number, place, text FROM passages JOIN (
+                SELECT rowid AS id, bm25(words) AS score FROM words(?) WHERE +rowid IN ({candidates} LIMIT ?)
+                ORDER BY score, id LIMIT ?
+            ) USING (id) ORDER BY score, id""",
+        (" OR ".join(phrases), *sources, max(_MAX_SCORED, limit), limit),
+    )
+    return [Hit(document, number, Passage(place, text)) for document, number, place, text in rows]
+
+
+def _telling(db: sqlite3.Connection, phrases: list[str]) -> list[str]:
+    """The phrases that are worth a search, rarest first."""
+    (last,) = db.execute("SELECT max(id) FROM passages").fetchone()
+    counts: dict[str, float] = {}
+    for phrase in phrases:
+        count, reached = db.execute(
+            "SELECT count(*), max(rowid) FROM (SELECT rowid FROM words(?) LIMIT ?)", (phrase, _SAMPLE)
+        ).fetchone()
+        if count:
+            counts[phrase] = count if count < _SAMPLE else count * last / reached
+    rarest = sorted(counts, key=counts.__getitem__)[:_MAX_TERMS]
+    affordable = sum(total <= _MAX_MATCHES for total in accumulate(counts[phrase] for phrase in rarest))
+    return rarest[: max(affordable, 3)]
+
+
+def best(passages: Sequence[Passage], query: str, limit: int) -> list[int]:
+    """The positions of the passages that bear most on a query, best first. One that shares no term is left out."""
+    wanted = frozenset(query_terms(query))
+    held = list(map(_terms_of, passages))
+    shared = [wanted.intersection(found) for found in held]
+    if not (counts := Counter(chain.from_iterable(shared))):
+        return []
+    weights = {term: math.log(1 + (len(held) - count + 0.5) / (count + 0.5)) for term, count in counts.items()}
+    mean_length = sum(map(len, held)) / len(held)
+
+    def score(position: int) -> float:
+        found = held[position]
+        damping = 0.3 + 0.9 * len(found) / mean_length  # BM25 with k1 = 1.2 and b = 0.75, as in FTS5
+        return math.fsum([weights[term] / (1 + damping / found.count(term)) for term in shared[position]])
+
+    return heapq.nlargest(limit, (position for position, common in enumerate(shared) if common), key=score)
+
+
+@lru_cache(maxsize=16_384)
+def _terms_of(passage: Passage) -> tuple[str, ...]:
+    """Kept, because a member's memory is searched again for every task."""
+    return tuple(map(sys.intern, terms(f"{passage.place}\n{passage.text}")))

@@ -1,0 +1,160 @@
+"""Bytes into text, and text into passages."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from jiuwen_teammate.research.passage import Passage
+
+# Offered every code page, the detector takes short Chinese files for Korean and short English ones for Urdu.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+# Sizes are UTF-8 bytes, which weigh both languages alike: 1,350 are about 220 English words or 450 Chinese characters.
+ENOUGH, MOST = 900, 1350
+MAX_PLACE = 120
+
+_HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(\S.*)")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
+_FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
+# Where text may be split, best first: a sentence's end, a line's, a clause's, a word's, anywhere outside a figure.
+_BORDERS = [
+    re.compile(border)
+    for border in (
+        r"[。！？][”’」』）]*\s*|[.!?][\"'”’)]*\s+(?![\sa-z\d])",
+        r"\n",
+        r"[；、]|(?<!\d)，|[;,]\s",
+        r"\s",
+        r"[^\d.,．，]",
+    )
+]
+
+
+def decode(data: bytes) -> str:
+    """The text of a file, with `\\n` as its line ends. Raises ValueError for binary data."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(data, cp_isolation=ENCODINGS).best()
+    if match is None or "\0" in str(match):
+        raise ValueError("it is not text in a known encoding; if it is text, save it as UTF-8")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def cut(text: str, place: str = "") -> list[Passage]:
+    """Cut plain text or Markdown into passages. Their place is `place`, followed by the heading above them."""
+    return [
+        Passage(", ".join(filter(None, (place, heading))), piece)
+        for heading, blocks in _sections(text)
+        for piece in _pack(blocks)
+    ]
+
+
+def cut_plain(text: str, place: str = "") -> list[Passage]:
+    """Cut text in which `#` and `|` mean nothing, such as a PDF's page."""
+    return [Passage(place, piece) for piece in _pack([text])]
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Each heading with its blocks. The heading is the first of them, as it may hold a year that a claim cites."""
+    heading, has_body = "", False
+    blocks: list[str] = []
+    for title, block in _blocks(text):
+        if title and has_body:
+            yield heading, blocks
+            blocks = []
+        heading, has_body = title or heading, not title
+        blocks.append(block)
+    yield heading, blocks
+
+
+def _blocks(text: str) -> Iterator[tuple[str, str]]:
+    """Headings (each with its title), paragraphs, tables and fenced code."""
+    lines: list[str] = []
+    fence = ""
+    for line in map(str.rstrip, text.splitlines()):
+        mark = _FENCE.match(line)
+        if fence or mark:
+            fence = mark[1] if mark and not fence else "" if line.lstrip().startswith(fence) else fence
+            lines.append(line)
+        elif len(lines) == 1 and _UNDERLINE.fullmatch(line) and not _UNDERLINE.fullmatch(lines[0]):
+            yield _title(lines[0]), f"{lines.pop()}\n{line}"
+        elif (heading := _HEADING.match(line)) or not line:
+            yield from _paragraphs(lines)
+            lines = []
+            if heading:
+                yield _title(heading[1]), line
+        else:
+            lines.append(line)
+    yield from _paragraphs(lines)
+
+
+def _title(heading: str) -> str:
+    bare = heading.rstrip("#")
+    words = (bare if bare.endswith(" ") else heading).replace("**", "").split()
+    return " ".join(words)[:MAX_PLACE]
+
+
+def _paragraphs(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """Lines that stand together, with a table set apart from the text that touches it."""
+    has_table = any(_TABLE_RULE.fullmatch(line) for line in lines)
+    for _, group in groupby(lines, lambda line: has_table and "|" in line):
+        yield "", "\n".join(group)
+
+
+def _pack(blocks: Iterable[str]) -> Iterator[str]:
+    """Join short blocks and split long ones."""
+    held = ""
+    for block in blocks:
+        joined = f"{held}\n\n{block}" if held else block
+        if _size(joined) <= MOST:
+            held = joined
+            continue
+        lines = block.split("\n")
+        is_table = len(lines) > 2 and _TABLE_RULE.fullmatch(lines[1]) and _size(lines[0]) < 4 * MOST
+        if _size(held) >= (MOST // 4 if is_table else ENOUGH):
+            yield held
+            held = ""
+        lead = f"{held}\n\n" if held else ""
+        *done, held = _split_table(lead, lines) if is_table else _split(lead + block, MOST)
+        yield from done
+    if held := held.strip():
+        yield held
+
+
+def _split_table(lead: str, lines: list[str]) -> Iterator[str]:
+    """Whole rows, each group under the table's caption and header."""
+    head = f"{lead}{lines[0]}\n{lines[1]}\n"
+    room = max(MOST - _size(head), MOST // 2)
+    rows: list[str] = []
+    used = 0
+    for row in (part for line in lines[2:] for part in _split(line, 4 * MOST)):
+        if rows and used + _size(row) > room:
+            yield head + "\n".join(rows)
+            rows, used = [], 0
+        rows.append(row)
+        used += _size(row) + 1
+    yield head + "\n".join(rows)
+
+
+def _split(text: str, most: int) -> Iterator[str]:
+    """Pieces of at most `most` bytes, each ending at the best border in its second half. The last may be empty."""
+    start = 0
+    while True:
+        fits = len(text[start : start + most].encode(errors="replace")[:most].decode(errors="ignore"))
+        if start + fits == len(text):
+            yield text[start:].strip()
+            return
+        end = _border(text, start + fits // 2, start + fits)
+        if piece := text[start:end].strip():
+            yield piece
+        start = end
+
+
+def _border(text: str, low: int, high: int) -> int:
+    for border in _BORDERS:
+        if ends := [match.end() for match in border.finditer(text, low, high)]:
+            return ends[-1]
+    return high
