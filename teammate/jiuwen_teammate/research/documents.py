@@ -1,16 +1,46 @@
 """A file's bytes as passages that know their page, sheet, slide or heading."""
 
+import zipfile
+from collections.abc import Callable
+from io import BytesIO
 from pathlib import PurePath
 
+from jiuwen_bus.errors import TeamError, needs_extra
+from jiuwen_teammate.research.formats import markup, pdf, sheets, slides
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import cut, decode
+from jiuwen_teammate.research.text import Unreadable, cut, decode
+
+__all__ = ["ENDINGS", "MAX_MB", "Unreadable", "is_clutter", "read_document"]
 
 MAX_MB = 50
-ENDINGS = frozenset({".txt", ".md", ".markdown"})
+MAX_UNPACKED_MB = 200
+_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-class Unreadable(Exception):
-    """A file gives no text. The message is the reason."""
+def _read_text(data: bytes) -> list[Passage]:
+    return cut(decode(data))
+
+
+def _read_excel(data: bytes) -> list[Passage]:
+    """Web sites hand out workbooks, web pages and CSV alike under Excel's endings, and Excel opens them all."""
+    if data.startswith(_ZIP):
+        return sheets.read_xlsx(data)
+    if data.startswith(_OLD_OFFICE):
+        return sheets.read_xls(data)
+    return markup.read_html(data) if decode(data).lstrip().startswith("<") else sheets.read_csv(data)
+
+
+_READERS: dict[str, Callable[[bytes], list[Passage]]] = {
+    ".pdf": pdf.read_pdf,
+    ".docx": markup.read_word,
+    ".pptx": slides.read_slides,
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), _read_excel),
+    **dict.fromkeys((".csv", ".tsv"), sheets.read_csv),
+    **dict.fromkeys((".html", ".htm"), markup.read_html),
+    **dict.fromkeys((".txt", ".md", ".markdown"), _read_text),
+}
+ENDINGS = frozenset(_READERS)
+_SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".odt": ".docx", ".wps": ".docx", ".ppt": ".pptx", ".ods": ".xlsx"}
 
 
 def is_clutter(name: str) -> bool:
@@ -20,12 +50,41 @@ def is_clutter(name: str) -> bool:
 
 
 def read_document(name: str, data: bytes) -> list[Passage]:
-    """The passages of a file, whose name tells its format."""
-    if PurePath(name).suffix.lower() not in ENDINGS:
-        raise Unreadable("its format is not supported")
+    """The passages of a file, at least one. Its name tells its format."""
+    ending = PurePath(name).suffix.lower()
+    if ending not in ENDINGS:
+        raise Unreadable(f"its format is not supported; save it as {_SAVE_AS.get(ending, 'PDF or text')}")
+    if not data:
+        raise Unreadable("it is empty")
     if len(data) > MAX_MB * 2**20:
         raise Unreadable(f"it is larger than {MAX_MB} MB")
     try:
-        return cut(decode(data))
-    except ValueError as error:
-        raise Unreadable(str(error)) from error
+        _check_container(data)
+        with needs_extra("documents", f"Reading {ending} files"):
+            passages = _READERS[ending](data)
+    except (Unreadable, TeamError):
+        raise
+    except Exception as error:  # the parsers fail on damaged files in every way there is
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise Unreadable(f"it is damaged, or not a {ending} file ({detail})") from error
+    if not passages:
+        raise Unreadable("it holds no text")
+    return passages
+
+
+def _check_container(data: bytes) -> None:
+    """Office files are zip archives, which encryption wraps in the container of older versions."""
+    if data.startswith(_OLD_OFFICE) and "EncryptedPackage".encode("utf-16-le") in data:
+        raise Unreadable("it is encrypted; save a copy without the password")
+    if not data.startswith(_ZIP):
+        return
+    room = MAX_UNPACKED_MB * 2**20
+    with zipfile.ZipFile(BytesIO(data)) as archive:
+        for member in archive.infolist():
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile("not packed as Office packs")  # other methods cannot be read bit by bit
+            member.file_size = room + 1  # count what comes out, as the stated size may be false
+            with archive.open(member) as stream:
+                while chunk := stream.read(min(2**20, room)):
+                    if (room := room - len(chunk)) <= 0:
+                        raise Unreadable(f"it unpacks to more than {MAX_UNPACKED_MB} MB")

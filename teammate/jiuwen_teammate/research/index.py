@@ -9,7 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -29,10 +29,10 @@ _FORMAT = zlib.crc32(repr((_SCHEMA, VERSION)).encode()) >> 1
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 
 # These bound the work of one search, whatever the size of the index and the length of the query.
-_SAMPLE = 200  # passages looked at to tell how common a term is
-_MAX_TERMS = 32
-_MAX_MATCHES = 100_000  # of all terms together
-_MAX_SCORED = 2_500
+_MAX_COUNTED = 100_000  # matches looked at to tell how common the terms are
+_MAX_TERMS = 40
+_MAX_MATCHES = 80_000  # of all terms together
+_MAX_SCORED = 2_000
 
 
 class Hit(NamedTuple):
@@ -132,53 +132,69 @@ def _remove(db: sqlite3.Connection, document: str) -> None:
     db.execute("DELETE FROM documents WHERE key = ?", (document,))
 
 
-def _search(db: sqlite3.Connection, wanted: list[str], limit: int) -> list[Hit]:
-    if not (phrases := _telling(db, [f'"{term}"' for term in wanted])):
+def _search(db: sqlite3.Connection, wanted: Counter[str], limit: int) -> list[Hit]:
+    if not (chosen := _telling(db, wanted)):
         return []
-    # Scoring is the dear part. It goes to the passages that hold every term, then to those that hold the rarest.
+    phrases = [f'"{term}"' for term in chosen]
+    stressed = [f'"{term}"' for term in chosen if wanted[term] > 1]  # named twice, a term counts twice
+    # Scoring is the dear part. It goes to the passages that hold every term, then to those with the most telling.
     sources = [" AND ".join(phrases), *phrases]
     candidates = " UNION ALL ".join(["SELECT rowid FROM words(?)"] * len(sources))
     rows = db.execute(
         f"""SELECT document, number, place, text FROM passages JOIN (
-                SELECT rowid AS id, bm25(words) AS score FROM words(?) WHERE +rowid IN ({candidates} LIMIT ?)
-                ORDER BY score, id LIMIT ?
+                SELECT rowid AS id, bm25(words) AS score FROM words(?)
+                WHERE +rowid IN (SELECT DISTINCT * FROM ({candidates}) LIMIT ?) ORDER BY score, id LIMIT ?
             ) USING (id) ORDER BY score, id""",
-        (" OR ".join(phrases), *sources, max(_MAX_SCORED, limit), limit),
+        (" OR ".join(phrases + stressed), *sources, max(_MAX_SCORED, limit), limit),
     )
     return [Hit(document, number, Passage(place, text)) for document, number, place, text in rows]
 
 
-def _telling(db: sqlite3.Connection, phrases: list[str]) -> list[str]:
-    """The phrases that are worth a search, rarest first."""
+def _telling(db: sqlite3.Connection, wanted: Counter[str]) -> list[str]:
+    """The terms that are worth a search, first those that are frequent in the query and rare in the index."""
     (last,) = db.execute("SELECT max(id) FROM passages").fetchone()
+    sample = max(_MAX_COUNTED // (len(wanted) + 1), 100)
     counts: dict[str, float] = {}
-    for phrase in phrases:
+    for term in wanted:
         count, reached = db.execute(
-            "SELECT count(*), max(rowid) FROM (SELECT rowid FROM words(?) LIMIT ?)", (phrase, _SAMPLE)
+            "SELECT count(*), max(rowid) FROM (SELECT rowid FROM words(?) LIMIT ?)", (f'"{term}"', sample)
         ).fetchone()
         if count:
-            counts[phrase] = count if count < _SAMPLE else count * last / reached
-    rarest = sorted(counts, key=counts.__getitem__)[:_MAX_TERMS]
-    affordable = sum(total <= _MAX_MATCHES for total in accumulate(counts[phrase] for phrase in rarest))
-    return rarest[: max(affordable, 3)]
+            counts[term] = count if count < sample else count * last / reached
+    chosen: list[str] = []
+    room: float = _MAX_MATCHES
+    for term in sorted(counts, key=lambda term: -_weight(wanted[term], counts[term], last)):
+        if (cost := counts[term] * min(wanted[term], 2)) <= room or len(chosen) < 3:
+            chosen.append(term)
+            room -= cost
+    return chosen[:_MAX_TERMS]
+
+
+def _weight(in_query: int, holders: float, total: int) -> float:
+    return (1 + math.log(in_query)) * math.log(1 + (total - holders + 0.5) / (holders + 0.5))
 
 
 def best(passages: Sequence[Passage], query: str, limit: int) -> list[int]:
     """The positions of the passages that bear most on a query, best first. One that shares no term is left out."""
-    wanted = frozenset(query_terms(query))
+    wanted = query_terms(query)
     held = list(map(_terms_of, passages))
-    shared = [wanted.intersection(found) for found in held]
+    shared = list(map(frozenset(map(sys.intern, wanted)).intersection, held))
     if not (counts := Counter(chain.from_iterable(shared))):
         return []
-    weights = {term: math.log(1 + (len(held) - count + 0.5) / (count + 0.5)) for term, count in counts.items()}
+    weights = {term: _weight(wanted[term], count, len(held)) for term, count in counts.items()}
     mean_length = sum(map(len, held)) / len(held)
+
+    def rough(position: int) -> float:
+        return math.fsum(map(weights.__getitem__, shared[position]))
 
     def score(position: int) -> float:
         found = held[position]
         damping = 0.3 + 0.9 * len(found) / mean_length  # BM25 with k1 = 1.2 and b = 0.75, as in FTS5
-        return math.fsum([weights[term] / (1 + damping / found.count(term)) for term in shared[position]])
+        return math.fsum(weights[term] / (1 + damping / found.count(term)) for term in shared[position])
 
-    return heapq.nlargest(limit, (position for position, common in enumerate(shared) if common), key=score)
+    matching = [position for position, common in enumerate(shared) if common]
+    likely = heapq.nlargest(max(_MAX_SCORED // 4, limit), matching, key=rough)
+    return heapq.nlargest(limit, sorted(likely), key=score)
 
 
 @lru_cache(maxsize=16_384)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from functools import lru_cache
 from operator import add
 
@@ -34,14 +35,14 @@ def terms(text: str) -> list[str]:
     return found
 
 
-def query_terms(query: str) -> list[str]:
-    """What a query looks for, each term once. A lone character counts only where it is a word, as 锂 in 锂的价格."""
+def query_terms(query: str) -> Counter[str]:
+    """What a query looks for, and how often. A lone character counts only where it is a word, as 锂 in 锂的价格."""
     words, runs = _parts(query)
     found = [_stem(word) for word in words if word not in _STOP_WORDS]
     for run in runs:
         found += map(add, run, run[1:])
         found += (part for part in _PARTICLE.split(run) if len(part) == 1)
-    return list(dict.fromkeys(found or terms(query)))
+    return Counter(found or terms(query))
 
 
 def _parts(text: str) -> tuple[list[str], list[str]]:

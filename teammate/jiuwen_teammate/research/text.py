@@ -10,7 +10,8 @@ from jiuwen_teammate.research.passage import Passage
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 # Sizes are UTF-8 bytes, which weigh both languages alike: 1,350 are about 220 English words or 450 Chinese characters.
 ENOUGH, MOST = 900, 1350
-MAX_PLACE = 120
+MAX_ROW, MAX_CAPTION = 4 * MOST, 400
+MAX_PLACE = 120  # characters
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(\S.*)")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
@@ -29,13 +30,17 @@ _BORDERS = [
 ]
 
 
+class Unreadable(ValueError):
+    """A file gives no text. The message is the reason."""
+
+
 def decode(data: bytes) -> str:
     """The text of a file, with `\\n` as its line ends. Raises ValueError for binary data."""
     from charset_normalizer import from_bytes
 
     match = from_bytes(data, cp_isolation=ENCODINGS).best()
     if match is None or "\0" in str(match):
-        raise ValueError("it is not text in a known encoding; if it is text, save it as UTF-8")
+        raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -106,37 +111,43 @@ def _paragraphs(lines: list[str]) -> Iterator[tuple[str, str]]:
 
 def _pack(blocks: Iterable[str]) -> Iterator[str]:
     """Join short blocks and split long ones."""
-    held = ""
+    held = caption = ""
     for block in blocks:
-        joined = f"{held}\n\n{block}" if held else block
-        if _size(joined) <= MOST:
-            held = joined
-            continue
         lines = block.split("\n")
-        is_table = len(lines) > 2 and _TABLE_RULE.fullmatch(lines[1]) and _size(lines[0]) < 4 * MOST
-        if _size(held) >= (MOST // 4 if is_table else ENOUGH):
-            yield held
-            held = ""
-        lead = f"{held}\n\n" if held else ""
-        *done, held = _split_table(lead, lines) if is_table else _split(lead + block, MOST)
-        yield from done
+        is_table = len(lines) > 2 and _TABLE_RULE.fullmatch(lines[1]) and _size(lines[0]) < MAX_ROW
+        if _size(joined := _join(held, block)) <= MOST:
+            pieces = [joined]
+        elif is_table:
+            pieces = [held.removesuffix(caption), *_split_table(_join(caption, "\n".join(lines[:2])), lines[2:])]
+        elif _size(held) >= ENOUGH or held.endswith("|"):
+            pieces = [held, *_split(block, MOST)]
+        else:
+            pieces = list(_split(joined, MOST))
+        *done, held = pieces
+        yield from filter(None, map(str.strip, done))
+        # The short lines above a table name its subject and its unit.
+        above = (_join(caption, block), block)
+        caption = "" if is_table else next((text for text in above if _size(text) < MAX_CAPTION), "")
     if held := held.strip():
         yield held
 
 
-def _split_table(lead: str, lines: list[str]) -> Iterator[str]:
+def _join(first: str, second: str) -> str:
+    return f"{first}\n\n{second}" if first else second
+
+
+def _split_table(head: str, lines: list[str]) -> Iterator[str]:
     """Whole rows, each group under the table's caption and header."""
-    head = f"{lead}{lines[0]}\n{lines[1]}\n"
-    room = max(MOST - _size(head), MOST // 2)
+    room = max(MOST - _size(head), _size(head))
     rows: list[str] = []
     used = 0
-    for row in (part for line in lines[2:] for part in _split(line, 4 * MOST)):
-        if rows and used + _size(row) > room:
-            yield head + "\n".join(rows)
+    for row in (part for line in lines for part in _split(line, MAX_ROW)):
+        if rows and used + _size(row) >= room:
+            yield "\n".join([head, *rows])
             rows, used = [], 0
         rows.append(row)
         used += _size(row) + 1
-    yield head + "\n".join(rows)
+    yield "\n".join([head, *rows])
 
 
 def _split(text: str, most: int) -> Iterator[str]:

@@ -1,0 +1,51 @@
+"""PDF, page by page, through PDFium."""
+
+import re
+import threading
+import unicodedata
+from contextlib import closing
+from itertools import pairwise
+
+from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.text import Unreadable, cut_plain
+
+_PDFIUM = threading.Lock()  # it must not be entered by two threads, even for different documents
+_STAMP = 40  # characters: a scanner's mark and a page number are no text
+# Fonts map some glyphs to ligatures (ﬁ) and to radicals that look like characters (⾦ for 金), which no query holds.
+_LOOK_ALIKES = {
+    **{code: unicodedata.normalize("NFKC", chr(code)) for code in (*range(0x2F00, 0x2FD6), *range(0xFB00, 0xFB07))},
+    **dict(zip(map(ord, "⻋⻓⻔⻘⻛⻜⻝⻢⻩⻬⻰⻄⻅⻉⻚⺠⻥⻦"), "车长门青风飞食马黄齐龙西见贝页民鱼鸟", strict=True)),
+}
+_CHINESE_WRAP = re.compile("[\u4e00-\u9fff，、][\u4e00-\u9fff]")
+
+
+def read_pdf(data: bytes) -> list[Passage]:
+    import pypdfium2 as pdfium
+
+    texts, has_pictures = [], False
+    with _PDFIUM:
+        try:
+            document = pdfium.PdfDocument(data)
+        except pdfium.PdfiumError as error:
+            if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
+                raise Unreadable("it is encrypted; save a copy without the password") from error
+            raise
+        with closing(document):
+            for page in document:
+                with closing(page):
+                    texts.append(page.get_textpage().get_text_bounded())
+                    has_pictures = has_pictures or any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
+    if has_pictures and all(len(text.strip()) < _STAMP for text in texts):
+        raise Unreadable("it is scanned: its pages are pictures; run text recognition (OCR) on it first")
+    return [passage for number, text in enumerate(texts, 1) for passage in cut_plain(_mend(text), f"page {number}")]
+
+
+def _mend(text: str) -> str:
+    """Undo what typesetting did to words. PDFium gives a hyphen at a line's end as \\x02."""
+    lines = re.sub("(?<=[^\\W\\d])\x02(?=[a-z])", "", text).replace("\x02", "-").translate(_LOOK_ALIKES).splitlines()
+    full = max(0.7 * max(map(len, lines), default=0), 15)
+    mended = []
+    for line, following in pairwise([*lines, ""]):
+        is_prose = len(line) > full and line.count(" ") < len(line) // 8  # a table's row has gaps
+        mended.append(line if is_prose and _CHINESE_WRAP.match(line[-1] + following[:1]) else f"{line}\n")
+    return "".join(mended)

@@ -1,0 +1,102 @@
+"""Excel workbooks and CSV files."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from io import BytesIO, StringIO
+from itertools import islice
+from typing import Any
+
+from jiuwen_teammate.research.formats.cells import shown
+from jiuwen_teammate.research.formats.tables import Row, to_markdown
+from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.text import Unreadable, cut, decode
+
+MAX_CELLS = 5_000_000  # in one sheet, with the empty ones between them
+# Chinese Excel has built-in date formats that a file names by number alone, and that openpyxl takes for numbers.
+_CHINESE_DATES = dict.fromkeys([*range(27, 37), *range(50, 59)], "ymd") | dict.fromkeys([27, 36, 50, 52, 57], "ym")
+
+
+def read_xlsx(data: bytes) -> list[Passage]:
+    from openpyxl import load_workbook
+    from openpyxl.utils.datetime import from_excel
+
+    def show(cell: Any) -> str:
+        if cell.value is None:
+            return ""
+        if cell.data_type == "n" and (date_format := _CHINESE_DATES.get(cell.style_array.numFmtId)):
+            return shown(from_excel(cell.value, book.epoch), date_format)
+        return shown(cell.value, cell.number_format)
+
+    passages = []
+    book: Any = load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    with closing(book):
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state a wrong size, and rows beyond it would be lost
+            rows = (list(map(show, row)) for row in sheet.iter_rows())
+            passages += _cut_rows(rows, f"sheet {sheet.title}")
+    return passages
+
+
+def read_xls(data: bytes) -> list[Passage]:
+    import xlrd
+
+    try:
+        book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=StringIO())
+    except xlrd.XLRDError as error:
+        if "encrypted" in str(error):
+            raise Unreadable("it is encrypted; save a copy without the password") from error
+        raise
+
+    def show(cell: Any) -> str:
+        value = cell.value
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(value, book.datemode)
+            value = moment.time() if value < 1 else moment
+        elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            value = bool(value)
+        elif cell.ctype == xlrd.XL_CELL_ERROR:
+            value = xlrd.error_text_from_code[value]
+        key = book.xf_list[cell.xf_index].format_key
+        return shown(value, getattr(book.format_map.get(key), "format_str", None) or _CHINESE_DATES.get(key, ""))
+
+    return [
+        passage
+        for sheet in book.sheets()
+        for passage in _cut_rows((list(map(show, row)) for row in sheet.get_rows()), f"sheet {sheet.name}")
+    ]
+
+
+def read_csv(data: bytes) -> list[Passage]:
+    text = decode(data)
+    if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to name the separator
+        separator, text = stated[1], text[stated.end() :]
+    else:
+        separator = max("\t;|,", key=lambda candidate: _evenness(text[:100_000], candidate))
+    return _cut_rows(_csv_rows(text, separator), "")
+
+
+def _csv_rows(text: str, separator: str) -> Iterator[Row]:
+    return csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True)
+
+
+def _evenness(text: str, separator: str) -> int:
+    """How many rows a separator cuts into the same number of cells. csv.Sniffer is misled by title rows."""
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):
+        widths.update(len(row) for row in islice(_csv_rows(text, separator), 200) if len(row) > 1)
+    return max(widths.values(), default=0)
+
+
+def _cut_rows(rows: Iterable[Row], place: str) -> list[Passage]:
+    kept: list[Row] = []
+    width = height = 0
+    for row in rows:
+        width, height = max(width, len(row)), height + bool(row)
+        if width * height > MAX_CELLS:
+            raise Unreadable(f"{place or 'it'} has more than {MAX_CELLS:,} cells")
+        if row or (kept and kept[-1]):
+            kept.append(row)
+    return [Passage(place, passage.text) for passage in cut(to_markdown(kept))]

@@ -1,0 +1,63 @@
+"""PowerPoint: each slide's text, tables, chart data and notes."""
+
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from typing import Any
+
+from jiuwen_teammate.research.formats.cells import shown
+from jiuwen_teammate.research.formats.tables import to_markdown
+from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.text import cut
+
+
+def read_slides(data: bytes) -> list[Passage]:
+    from pptx import Presentation
+
+    passages = []
+    for number, slide in enumerate(Presentation(BytesIO(data)).slides, 1):
+        blocks = list(_blocks(slide.shapes))
+        if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame):
+            blocks.append(notes.text)
+        passages += [Passage(f"slide {number}", passage.text) for passage in cut("\n\n".join(blocks))]
+    return passages
+
+
+def _blocks(shapes: Iterable[Any]) -> Iterator[str]:
+    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+        if hasattr(shape, "shapes"):  # a group
+            yield from _blocks(shape.shapes)
+        elif shape.has_text_frame:
+            yield shape.text_frame.text
+        elif getattr(shape, "has_table", False):
+            yield to_markdown([cell.text for cell in row.cells] for row in shape.table.rows)
+        elif getattr(shape, "has_chart", False):
+            yield _chart(shape.chart.element)
+
+
+def _chart(chart: Any) -> str:
+    """A chart's titles and data. Read from the XML, as python-pptx knows neither 3-D plots nor number formats."""
+    titles = ["".join(title.itertext("{*}t", "{*}v")) for title in chart.iter("{*}title")]
+    header, rows = [""], dict[int, list[str]]()
+    all_series = list(chart.iter("{*}ser"))
+    for column, series in enumerate(all_series, 1):
+        header.append(series.findtext("{*}tx//{*}v", ""))
+        for at, tags in ((0, ("cat", "xVal")), (column, ("val", "yVal"))):
+            for part in (part for tag in tags for part in series.findall(f"{{*}}{tag}")):
+                for index, text in _points(part, series.find("{*}dLbls/{*}numFmt") if at else None):
+                    row = rows.setdefault(index, [""] * (len(all_series) + 1))
+                    row[at] = row[at] or text
+    return "\n".join([*titles, "", to_markdown([header, *(rows[index] for index in sorted(rows))])])
+
+
+def _points(part: Any, label_format: Any) -> Iterator[tuple[int, str]]:
+    from openpyxl.styles.numbers import is_date_format
+    from openpyxl.utils.datetime import from_excel
+
+    number_format = part.findtext(".//{*}formatCode", "")
+    if label_format is not None and label_format.get("sourceLinked") != "1":
+        number_format = label_format.get("formatCode", "")
+    for point in part.iter("{*}pt"):
+        value = point.findtext("{*}v", "")
+        if point.getparent().tag.endswith(("numCache", "numLit")) and value[-1:].isdigit():
+            value = from_excel(float(value)) if is_date_format(number_format) else float(value)
+        yield int(point.get("idx")), shown(value, number_format)
