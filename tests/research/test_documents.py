@@ -192,6 +192,11 @@ def test_every_passage_of_a_sheet_has_the_title_and_both_header_rows():
     assert all(text.startswith("销量\n单位：万辆\n\n| 厂商 | 2022 Q1 | 2022 Q2 |\n") for _, text in passages)
 
 
+def test_a_row_of_units_belongs_to_the_header():
+    passages = read_document("a.csv", b"Metal,Weight\n,tonnes\n" + b"Zinc,5\n" * 300)
+    assert all(text.startswith("| Metal | Weight tonnes |") for _, text in passages)
+
+
 def test_a_second_table_has_its_own_header():
     rows = [["Maker", "Cars"], ["A", 1], [], ["B", 2], [], ["Prices"], ["Metal", "Yuan"], *[["Zinc", 5]] * 300]
     first, *rest = read_document("a.xlsx", workbook(rows))

@@ -143,7 +143,10 @@ def test_another_thread_may_search(index):
         assert len(pool.submit(index.search, "battery", 5).result()) == 1
 
 
-def test_processes_share_a_file(path):
+@pytest.mark.parametrize("start", [b"", b"junk" * 500], ids=["new", "damaged"])
+def test_processes_share_a_file(path, start):
+    path.parent.mkdir()
+    path.write_bytes(start)
     script = """
 import pathlib, sys
 from jiuwen_teammate.research.index import Index, Passage

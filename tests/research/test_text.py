@@ -25,6 +25,10 @@ def test_line_ends_become_newlines():
     assert decode(b"") == ""
 
 
+def test_a_stray_zero_byte_does_not_make_text_binary():
+    assert decode(b"Sales rose\0last year.") == "Sales rose last year."
+
+
 @pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", bytes(100), random.Random(1).randbytes(5000)])
 def test_binary_data_is_refused(data):
     with pytest.raises(ValueError, match="not text"):

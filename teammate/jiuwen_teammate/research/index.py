@@ -7,11 +7,14 @@ import sqlite3
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+
+from filelock import FileLock
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_teammate.research.passage import Passage
@@ -26,7 +29,8 @@ _SCHEMA = (
     """CREATE VIRTUAL TABLE words USING fts5(terms, content='', tokenize="ascii tokenchars '.'")""",
 )
 _FORMAT = zlib.crc32(repr((_SCHEMA, VERSION)).encode()) >> 1
-_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
+_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_READONLY_DBMOVED}
+_PATIENCE = 60  # seconds to wait for another process
 
 # These bound the work of one search, whatever the size of the index and the length of the query.
 _MAX_COUNTED = 100_000  # matches looked at to tell how common the terms are
@@ -68,28 +72,45 @@ class Index:
         self._db = None
 
     def _run(self, work: Callable[[sqlite3.Connection], T], lock: str = "DEFERRED") -> T:
-        """Do some work in a transaction. If it fails, open the file again; if it still finds damage, start afresh."""
-        failures = 0
-        while True:
+        """Do some work in a transaction."""
+
+        def attempt() -> T:
             try:
                 with self._open() as db:
                     db.execute(f"BEGIN {lock}")
                     return work(db)
-            except (sqlite3.DatabaseError, OSError) as error:
-                failures += 1
-                code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-                is_damaged = isinstance(error, sqlite3.Error) and code in _DAMAGE
-                if not self._path or failures > (2 if is_damaged else 1):
-                    raise TeamError(f"The search index {self._path or 'in memory'} cannot be used: {error}") from error
+            except sqlite3.DatabaseError:
                 self.close()
-                if failures == 2:
-                    os.truncate(self._path, 0)  # unlike a new file, this reaches the processes that have it open
+                raise
+
+        try:
+            with self._unless_damaged():
+                return attempt()
+            with FileLock(f"{self._path}.lock", _PATIENCE):
+                with self._unless_damaged():  # another process may have mended it
+                    return attempt()
+                os.truncate(f"{self._path}", 0)  # unlike a new file, this reaches the processes that have it open
+                return attempt()
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise TeamError(f"The search index {self._path or 'in memory'} cannot be used: {error}") from error
+
+    @contextmanager
+    def _unless_damaged(self) -> Iterator[None]:
+        """Leave the block quietly if it finds the file damaged, of another format or deleted."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)  # text that is not UTF-8 has none
+            if not self._path or not {code, code & 0xFF} & _DAMAGE:
+                raise
 
     def _open(self) -> sqlite3.Connection:
         if not self._db:
             if self._path:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self._path or ":memory:", 60, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                self._path or ":memory:", _PATIENCE, isolation_level=None, check_same_thread=False
+            )
             self._db.execute("PRAGMA synchronous = NORMAL")
             _prepare(self._db)
         return self._db

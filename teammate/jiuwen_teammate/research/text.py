@@ -39,9 +39,10 @@ def decode(data: bytes) -> str:
     from charset_normalizer import from_bytes
 
     match = from_bytes(data, cp_isolation=ENCODINGS).best()
-    if match is None or "\0" in str(match):
+    text = str(match)
+    if match is None or text.count("\0") > 1 + len(text) // 1000:  # exports from databases hold a stray one
         raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\0", " ").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def cut(text: str, place: str = "") -> list[Passage]:
@@ -54,8 +55,8 @@ def cut(text: str, place: str = "") -> list[Passage]:
 
 
 def cut_plain(text: str, place: str = "") -> list[Passage]:
-    """Cut text in which `#` and `|` mean nothing, such as a PDF's page."""
-    return [Passage(place, piece) for piece in _pack([text])]
+    """Cut paragraphs and tables that all have one place, such as a page. Here `#` starts no heading."""
+    return [Passage(place, piece) for piece in _pack(filter(str.strip, text.split("\n\n")))]
 
 
 def _size(text: str) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 from jiuwen_teammate.research.formats.cells import shown
 from jiuwen_teammate.research.formats.tables import Row, to_markdown
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import Unreadable, cut, decode
+from jiuwen_teammate.research.text import Unreadable, cut_plain, decode
 
 MAX_CELLS = 5_000_000  # in one sheet, with the empty ones between them
 # Chinese Excel has built-in date formats that a file names by number alone, and that openpyxl takes for numbers.
@@ -99,4 +99,4 @@ def _cut_rows(rows: Iterable[Row], place: str) -> list[Passage]:
             raise Unreadable(f"{place or 'it'} has more than {MAX_CELLS:,} cells")
         if row or (kept and kept[-1]):
             kept.append(row)
-    return [Passage(place, passage.text) for passage in cut(to_markdown(kept))]
+    return cut_plain(to_markdown(kept), place)

@@ -7,7 +7,7 @@ from typing import Any
 from jiuwen_teammate.research.formats.cells import shown
 from jiuwen_teammate.research.formats.tables import to_markdown
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import cut
+from jiuwen_teammate.research.text import cut_plain
 
 
 def read_slides(data: bytes) -> list[Passage]:
@@ -18,7 +18,7 @@ def read_slides(data: bytes) -> list[Passage]:
         blocks = list(_blocks(slide.shapes))
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame):
             blocks.append(notes.text)
-        passages += [Passage(f"slide {number}", passage.text) for passage in cut("\n\n".join(blocks))]
+        passages += cut_plain("\n\n".join(blocks).replace("\v", "\n"), f"slide {number}")  # \v is a line break
     return passages
 
 

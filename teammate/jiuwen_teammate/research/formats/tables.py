@@ -60,9 +60,9 @@ def _render(rows: list[Row]) -> str:
 
 
 def _is_second_header(header: Row, row: Row) -> bool:
-    """Whether a row divides the header's cells, as quarters do a year whose cell spans them."""
+    """Whether a row goes on with the header: it gives units, or the quarters of a year whose cell spans them."""
     spans = any(cell and above in ("", left) for left, above, cell in zip(header, header[1:], row[1:], strict=False))
-    return spans and not _has_figures(row)
+    return (spans or not row[0]) and not _has_figures(row)
 
 
 def _join_headers(upper: Row, lower: Row) -> Row:
