@@ -270,6 +270,7 @@ def archive(megabytes):
         ("a.docx", lambda: archive(21), "larger than 20 MB"),
         ("a.csv", lambda: b"a," * 5000 + b"\nb" * 2000, "more than 5,000,000 cells"),
         ("a.txt", lambda: bytes(MAX_MB * 2**20 + 1), "larger than 50 MB"),
+        ("a.csv", lambda: b'a,b\n"x,1\n' + b"y,2\n" * 50_000, "never closed"),
         ("a.txt", word, "not text"),
         ("a.md", lambda: b"", "empty"),
         ("a.xlsx", lambda: workbook([]), "no text"),

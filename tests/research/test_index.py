@@ -107,7 +107,13 @@ def test_documents_are_added_once_kept_and_removed(index, path):
 
 @pytest.mark.parametrize("is_open", [True, False])
 @pytest.mark.parametrize(
-    "damage", [lambda data: b"junk" * 500, lambda data: data[:5000], lambda data: data[:4096] + b"\xff" * 50_000]
+    "damage",
+    [
+        lambda data: b"junk" * 500,
+        lambda data: data[:5000],
+        lambda data: data[:4096] + b"\xff" * 50_000,
+        lambda data: data.replace(b"CREATE", b"CREAT\xdf"),
+    ],
 )
 def test_a_damaged_file_is_rebuilt(index, path, damage, is_open):
     if not is_open:

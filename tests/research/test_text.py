@@ -6,8 +6,23 @@ import pytest
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.text import MOST, cut, decode
 
-CHINESE = ["你好", "销售报告", "比亚迪2023年销量302万辆。", "名称,数量\n苹果,3\n", "备注：下周一开会！"]
-ENGLISH = ["Hi", "Café costs £5", "It’s a “good” year – sales rose 5%.", "Müller;Größe;12,5 €"]
+CHINESE = [
+    "你好",
+    "你好！",
+    "结论：可行。",
+    "销售报告",
+    "比亚迪2023年销量302万辆。",
+    "名称,数量\n苹果,3\n",
+    "备注：下周一开会！",
+]
+ENGLISH = [
+    "Hi",
+    "“Yes”",
+    "I don’t know.",
+    "Café costs £5",
+    "It’s a “good” year – sales rose 5%.",
+    "Müller;Größe;12,5 €",
+]
 
 
 @pytest.mark.parametrize(

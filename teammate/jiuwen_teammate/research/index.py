@@ -29,6 +29,7 @@ _SCHEMA = (
     """CREATE VIRTUAL TABLE words USING fts5(terms, content='', tokenize="ascii tokenchars '.'")""",
 )
 _FORMAT = zlib.crc32(repr((_SCHEMA, VERSION)).encode()) >> 1
+_FAILURES = (sqlite3.DatabaseError, UnicodeDecodeError)  # the second, when a message quotes a damaged schema
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_READONLY_DBMOVED}
 _PATIENCE = 60  # seconds to wait for another process
 
@@ -79,7 +80,7 @@ class Index:
                 with self._open() as db:
                     db.execute(f"BEGIN {lock}")
                     return work(db)
-            except sqlite3.DatabaseError:
+            except _FAILURES:
                 self.close()
                 raise
 
@@ -91,7 +92,7 @@ class Index:
                     return attempt()
                 os.truncate(f"{self._path}", 0)  # unlike a new file, this reaches the processes that have it open
                 return attempt()
-        except (sqlite3.DatabaseError, OSError) as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError, OSError) as error:
             raise TeamError(f"The search index {self._path or 'in memory'} cannot be used: {error}") from error
 
     @contextmanager
@@ -99,7 +100,7 @@ class Index:
         """Leave the block quietly if it finds the file damaged, of another format or deleted."""
         try:
             yield
-        except sqlite3.DatabaseError as error:
+        except _FAILURES as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)  # text that is not UTF-8 has none
             if not self._path or not {code, code & 0xFF} & _DAMAGE:
                 raise

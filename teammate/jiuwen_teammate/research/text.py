@@ -38,7 +38,8 @@ def decode(data: bytes) -> str:
     """The text of a file, with `\\n` as its line ends. Raises ValueError for binary data."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=ENCODINGS).best()
+    # The default threshold takes a short note for noise because of its punctuation.
+    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=1, steps=40, chunk_size=64).best()
     text = str(match)
     if match is None or text.count("\0") > 1 + len(text) // 1000:  # exports from databases hold a stray one
         raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 MAX_MARKUP_MB = 20  # its tree takes some 40 times as much memory
 _MAX_SPAN = 50
 _HEADINGS = ["h1", "h2", "h3", "h4", "h5", "h6"]
-_UNSEEN = ["title", "script", "style", "template", "noscript", "svg", "nav", "img"]
+_UNSEEN = ["title", "script", "style", "template", "noscript", "svg", "nav"]
 # Marks inside a sentence would keep a quotation from matching it.
-_PLAIN = ["a", "b", "strong", "i", "em", "code", "kbd", "samp", "blockquote", "hr", "video"]
+_PLAIN = ["a", "b", "strong", "i", "em", "code", "kbd", "samp", "blockquote", "hr", "img", "video"]
 
 
 def read_html(data: bytes) -> list[Passage]:
@@ -56,7 +56,10 @@ def _markdown(html: str) -> str:
 
     soup = BeautifulSoup(f"<html>{html}", "lxml")  # the tag keeps it from warning of text that looks like XML or a URL
     for tag in soup.find_all(_UNSEEN):
-        tag.extract()
+        tag.clear()
+    for tag in soup.find_all("ol"):
+        if len(tag) > 2000:  # markdownify numbers each item by counting those before it
+            tag.name = "ul"
     for tag in soup.find_all("sup"):  # or 10³ and a figure with a footnote's mark would read as other figures
         tag.insert(0, "" if tag.get_text().startswith(("[", "st", "nd", "rd", "th")) else "^")
     for tag in soup.select("td br, th br, td p, td div, td li, th p, th div"):

@@ -75,7 +75,10 @@ def read_csv(data: bytes) -> list[Passage]:
         separator, text = stated[1], text[stated.end() :]
     else:
         separator = max("\t;|,", key=lambda candidate: _evenness(text[:100_000], candidate))
-    return _cut_rows(_csv_rows(text, separator), "")
+    try:
+        return _cut_rows(_csv_rows(text, separator), "")
+    except csv.Error as error:
+        raise Unreadable(f"a cell does not end; look for a quotation mark that is never closed ({error})") from error
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[Row]:
