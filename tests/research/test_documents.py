@@ -109,6 +109,16 @@ def test_words_that_a_pdf_wraps_are_whole_again():
     assert "新能源汽车" in text
 
 
+def test_a_raised_digit_in_a_pdf_does_not_join_the_figure():
+    canvas = Canvas(BytesIO())
+    canvas.drawString(50, 700, "In 2021 it sold 120")
+    canvas.setFontSize(8)
+    canvas.drawString(50 + canvas.stringWidth("In 2021 it sold 120", "Helvetica", 12), 704, "13")
+    canvas.rotate(90)
+    canvas.drawString(100, -300, "2011")
+    assert text_of("a.pdf", canvas.getpdfdata()).split() == ["In", "2021", "it", "sold", "120^13", "2011"]
+
+
 def test_word_is_read_by_heading():
     assert read_document("a.Docx", word()) == [
         Passage("Cars", "# Cars\n\nSales_total rose 25% to 10^6"),

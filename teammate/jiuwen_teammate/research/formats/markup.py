@@ -12,7 +12,7 @@ from jiuwen_teammate.research.text import Unreadable, cut, decode
 if TYPE_CHECKING:
     from bs4 import Tag
 
-MAX_MARKUP_MB = 20  # its tree takes some 40 times as much memory
+MAX_MARKUP_MB = 20  # its tree takes some 50 times as much memory
 _MAX_SPAN = 50
 _HEADINGS = ["h1", "h2", "h3", "h4", "h5", "h6"]
 _UNSEEN = ["title", "script", "style", "template", "noscript", "svg", "nav"]

@@ -3,8 +3,10 @@
 import re
 import threading
 import unicodedata
+from bisect import bisect
 from contextlib import closing
 from itertools import pairwise
+from typing import Any
 
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.text import Unreadable, cut_plain
@@ -33,19 +35,40 @@ def read_pdf(data: bytes) -> list[Passage]:
         with closing(document):
             for page in document:
                 with closing(page):
-                    texts.append(page.get_textpage().get_text_bounded())
+                    texts.append(_text(page.get_textpage()))
                     has_pictures = has_pictures or any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
     if has_pictures and all(len(text.strip()) < _STAMP for text in texts):
         raise Unreadable("it is scanned: its pages are pictures; run text recognition (OCR) on it first")
     return [passage for number, text in enumerate(texts, 1) for passage in cut_plain(_mend(text), f"page {number}")]
 
 
+def _text(page: Any) -> str:
+    """A page's text, with ^ before a raised digit: 10³, or 10 with a footnote's mark, must not read as 103."""
+    from pypdfium2 import raw
+
+    def mark(digit: re.Match[str]) -> str:
+        index = raw.FPDFText_GetCharIndexFromTextIndex(page, digit.start() + bisect(astral, digit.start()))
+        if index < 1:
+            return digit[0]
+        left, bottom, _, top = page.get_charbox(index - 1, loose=True)
+        next_left, next_bottom, _, next_top = page.get_charbox(index, loose=True)
+        height = top - bottom
+        is_raised = next_left > left and next_bottom > bottom + 0.15 * height and next_top - next_bottom < 0.9 * height
+        return f"^{digit[0]}" if is_raised else digit[0]
+
+    text: str = page.get_text_range()
+    astral = [match.start() for match in re.finditer("[\U00010000-\U0010ffff]", text)]  # PDFium counts these twice
+    return re.sub(r"(?<=\d)\d", mark, text)
+
+
 def _mend(text: str) -> str:
-    """Undo what typesetting did to words. PDFium gives a hyphen at a line's end as \\x02."""
-    lines = re.sub("(?<=[^\\W\\d])\x02(?=[a-z])", "", text).replace("\x02", "-").translate(_LOOK_ALIKES).splitlines()
+    """Undo what typesetting did to words. PDFium gives a hyphen at a line's end as \\ufffe."""
+    lines = (
+        re.sub("(?<=[^\\W\\d])\ufffe(?=[a-z])", "", text).replace("\ufffe", "-").translate(_LOOK_ALIKES).splitlines()
+    )
     full = max(0.7 * max(map(len, lines), default=0), 15)
     mended = []
     for line, following in pairwise([*lines, ""]):
-        is_prose = len(line) > full and line.count(" ") < len(line) // 8  # a table's row has gaps
+        is_prose = len(line) > full and (" " not in line or "，" in line or "。" in line)  # not a table's row
         mended.append(line if is_prose and _CHINESE_WRAP.match(line[-1] + following[:1]) else f"{line}\n")
     return "".join(mended)

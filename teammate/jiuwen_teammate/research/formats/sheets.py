@@ -45,7 +45,7 @@ def read_xls(data: bytes) -> list[Passage]:
 
     try:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=StringIO())
-    except xlrd.XLRDError as error:
+    except xlrd.biffh.XLRDError as error:
         if "encrypted" in str(error):
             raise Unreadable("it is encrypted; save a copy without the password") from error
         raise
