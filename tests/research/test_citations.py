@@ -94,7 +94,7 @@ def test_an_invented_id_becomes_the_mark():
     assert body("A [S1, S8, S9]. B [S9] [S1].") == "A [1][unverified]. B [unverified] [1]."
 
 
-@pytest.mark.parametrize("bare", ["[1]", "[99]", "[1, 2]", "【1】", "［１］", "[^1]", "\\[1\\]"])
+@pytest.mark.parametrize("bare", ["[1]", "[99]", "[1, 2]", "【1】", "［１］", "[^1]", "\\[1\\]", "\\\\[1]"])
 def test_a_bare_number_never_points_at_our_references(bare):
     assert body(f"A [S1]. B {bare}.") == "A [1]. B [unverified]."
 
@@ -116,6 +116,7 @@ def test_merged_sections_that_each_use_1_keep_their_own_sources():
         "## References\n\n1. Invented (2020). A title.\n2. Invented too.",
         "**Sources:**\n[S1] Invented\n[2] Invented",
         "### 五、参考文献\n\n[1] Invented. https://example.org/x",
+        "References\nInvented [unverified].",
         "[1]: https://example.org/Invented",
     ],
 )

@@ -4,7 +4,7 @@ import re
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
-from jiuwen_teammate.research.numerals import CHINESE, DIGITS, ENGLISH, LETTERS, ORDINALS, Number, read_number
+from jiuwen_teammate.research.numerals import CHINESE, DIGITS, ENGLISH, GAP, LETTERS, ORDINALS, Number, read_number
 from jiuwen_teammate.research.prose import Span
 from jiuwen_teammate.research.units import CURRENCY, PERCENT, UNIT, UNITS, Given, Unit
 
@@ -33,7 +33,7 @@ _HEDGES = {
     r"|surpass(?:es|ed|ing)?|upwards of|in excess of|>|≥|不低于|不少于|超过?了?|逾|突破了?|高于|至少",
 }
 _HEDGE_BEFORE = re.compile(
-    "(?<![a-z])(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _HEDGES.items()) + r") ?(?:us|hk|a )?¥?\Z"
+    "(?<![a-z])(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _HEDGES.items()) + r") *(?:us|hk|a )?¥?\Z"
 )
 _HEDGE_AFTER = re.compile(
     r"(?P<over>[多余+]|-plus| or more|[一-鿿]?以上)|(?P<about>[一-鿿]?(?:左右|上下)| or so)|(?P<under>[一-鿿]?以[下内])"
@@ -44,7 +44,7 @@ _FEW = "one|two|three|four|five|six|seven|eight|nine"
 _AMOUNT = re.compile(
     # What numbers a part of a document, and digits in a name (CO2, GPT-4, 5G, 3.11.7), are no amounts.
     r"(?P<skip>\b(?:table|figure|fig\.|chart|section|chapter|appendix|pages?|pp?\.|slide) ?\d++(?:[.–-]\d++)*+"
-    r"|(?<![代发地试意企])[图表] ?\d++(?:[.-]\d++)*+(?![%万亿年])|第 ?[\d一二三四五六七八九十]{1,4} ?[章节页]"
+    r"|(?<![代发地试意企])[图表] ?\d\d?+(?:[.-]\d++)*+(?![\d%万亿年])|第 ?[\d一二三四五六七八九十]{1,4} ?[章节页]"
     r"|(?<![a-z])(?!usd|rmb|cny|eur|gbp|jpy|hkd)[a-z]++\d++(?:\.\d++)*+|\b(?:covid|gpt|cov)-\d++(?:\.\d++)?"
     r"|\b[2-6][gd](?![a-z])|(?<![\d.])\d++(?:\.\d++){2,}+)"
     rf"|(?P<den>百|千|万|{CHINESE})分之(?P<num>{CHINESE}|百|[\d.]{{0,9}}\d)"
@@ -56,7 +56,7 @@ _AMOUNT = re.compile(
     rf"|\b(?P<ordinal>{'|'.join(ORDINALS)})\b|(?P<multiple>{'|'.join(_MULTIPLES)})"
     rf"|(?:(?P<currency>{CURRENCY}) ?)?(?:(?P<digits>{DIGITS})(?P<letter>(?:mm|[kmbt])(?![a-z]))?"
     rf"|(?P<words>{ENGLISH}|{CHINESE}))"
-    rf"(?:[多余+]?[\s-]?(?P<unit>{UNIT}))?"
+    rf"(?:[多余+]?{GAP}-?(?P<unit>{UNIT}))?"
 )
 _MEASURE = re.compile(r"[多余]?[个家座名位人辆台项条款种次倍年天周所件户套艘架只场国省市亩岁例篇张份笔股批类步层分小]")
 _COUNTED = re.compile(r"[ -](?:(?:new|more|other|major) )?([a-z]{3,}?)s?\b|(个?[一-鿿])")
@@ -66,7 +66,7 @@ _VAGUE = re.compile(
     r"[一二两三四五六七八九]{2}|十[一二三四五]五$"
 )  # 三四十 is thirty or forty; 十四五 is a five-year plan
 _RANGE = re.compile(r" ?(?:[-–—~至到、和与及]|to|and|or) ?")
-_LOWER = str.maketrans(ascii_uppercase + "萬億兩噸餘點\xa0\n", ascii_lowercase + "万亿两吨余点 \n")
+_LOWER = str.maketrans(ascii_uppercase + "萬億兩噸餘點\xa0", ascii_lowercase + "万亿两吨余点 ")
 
 
 def lower(text: str) -> str:

@@ -112,8 +112,8 @@ def _writers_lists(text: str, chinese: bool) -> Iterator[Edit]:
             continue
         end = line.end()
         for below in LINE.finditer(prose, end):
-            listed = title["sure"] and ITEM.match(below[0]) and not _CITING_SENTENCE.search(below[0])
-            if listed or _ENTRY.match(below[0]):
+            listed = ITEM.match(below[0]) or UNVERIFIED.search(below[0])  # the mark may have replaced its number
+            if (title["sure"] and listed and not _CITING_SENTENCE.search(below[0])) or _ENTRY.match(below[0]):
                 end = below.end()
             elif below[0].strip():
                 break

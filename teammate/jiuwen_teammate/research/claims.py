@@ -42,9 +42,12 @@ def mark_unverified(text: str, problems: Iterable[Problem], chinese: bool) -> st
     """Mark each failing sentence of the checked text, and remove the ids and addresses that were invented."""
     edits: list[Edit] = []
     for problem in problems:
-        for start, end, new in problem.removals:
-            spaced = not new and text[start - 1 : start] == " " and text[end : end + 1] in " .,;，。；\r\n"
-            edits.append((start - (spaced and start > problem.span[0]), end, new))
+        for start, end, new in problem.removals:  # what goes takes one of the spaces around it along
+            if not new and start == problem.span[0]:
+                end += text.startswith(" ", end)
+            elif not new and text[start - 1] == " " and text[end : end + 1] in " .,;，。；\r\n":
+                start -= 1
+            edits.append((start, end, new))
         if not UNVERIFIED.search(without_code(problem.sentence)):
             body = problem.sentence.removesuffix("|").rstrip().rstrip(".!?;。！？；")
             at = problem.span[0] + len(body)

@@ -15,6 +15,7 @@ from jiuwen_teammate.research.units import PERCENT, Given, given_in
 Fact = tuple[str, float]  # a kind of figure and its value: ("watt", 5e9), ("year", 2023)
 Want = tuple[str, float, float]  # a kind, and the least and most that its value may be
 
+_YEAR = re.compile(r"(?<![\d.])((?:19|20)\d\d)(?:[01]\d[0-3]\d)?(?!\d)")  # also in FY2023 and 20230305
 _WIDE_COMMA = re.compile(r"(?<=[０-９])，(?=[０-９]{3}(?![０-９]))")
 _CSV_LINE = re.compile(r"^.*?(?:[^\d\s],[^\s]|\d,[^\d\s]|\d{4},\d|\.\d++,\d|\d,\d{4}|\d,\d\d?(?!\d)).*", re.M)
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d\d?(?![\d,]))")
@@ -37,9 +38,7 @@ def facts(evidence: Evidence) -> set[Fact]:
     found = {fact for spelling in _spellings(text) for fact in _facts(spelling)}
     origin = evidence.origin.replace("_", " ")
     found |= {fact for fact in _facts(origin) if fact[0] in ("date", "quarter", "half")}
-    return found | {
-        ("year", int(year)) for year in re.findall(r"(?<!\d)((?:19|20)\d\d)(?:[01]\d[0-3]\d)?(?!\d)", origin)
-    }
+    return found | {("year", int(year)) for year in _YEAR.findall(f"{origin}\n{text}")}
 
 
 def given(text: str) -> Given:

@@ -19,9 +19,9 @@ _SMALL = r"0?[1-9]\d{0,2}+"
 # Left alone: [0, 1] is an interval, and [2020] is a year, as in the number of a Chinese official document.
 _BARE = rf"{_SMALL}(?: ?(?:[,，;；、]|{_DASH}) ?{_SMALL})*+|(?!19|20)[1-9]\d{{3}}"
 _MARKER = re.compile(
-    rf"\[\[(?P<double>{_IDS})\]\]"
-    rf"|\\?[\[【〔]\^? ?(?:{_LEAD}(?P<square>{_IDS})|(?:{_BARE}){_LOCATOR}) ?\\?[\]】〕]"
-    rf"|\( ?{_LEAD}(?P<round>{_IDS}) ?\)",
+    rf"(?<!\\)\\*+(?:\[\[(?P<double>{_IDS})\]\]"
+    rf"|[\[【〔]\^? ?(?:{_LEAD}(?P<square>{_IDS})|(?:{_BARE}){_LOCATOR}) ?\\?[\]】〕]"
+    rf"|\( ?{_LEAD}(?P<round>{_IDS}) ?\\?\))",
     re.I,
 )
 _LOCATED = re.compile(rf"({_ID}){_LOCATOR}", re.I)

@@ -29,16 +29,20 @@ _WORD = rf"(?:{'|'.join(sorted(_WORDS, key=len, reverse=True))})\b"
 _TEN_AND_ONE = rf"(?:(?:{_TENS.replace(' ', '|')})[ -])?{_WORD}"
 _SCALED = rf"(?:[ -]{SCALE_WORD}\b){{1,2}}"
 
+GAP = r"[ \r\n]{0,4}"  # a line may break, or bold type end, between a number and its scale or unit
 DIGITS = (
     r"(?:\d{1,3}(?:[,\u2009\u202f]\d{3}(?!\d))++|\d++|(?<![\w.])(?=\.\d))(?:\.\d++)?"
-    rf"(?:(?: ?[多余]?{HAN_SCALE}{{1,3}})(?:\d{{1,4}}{HAN_SCALE}{{1,2}}){{0,2}}"
-    rf"|(?:\+?\s?-?{SCALE_WORD}s?(?![a-z])){{1,2}})?"
+    rf"(?:(?:{GAP}[多余]?{HAN_SCALE}{{1,3}})(?:\d{{1,4}}{HAN_SCALE}{{1,2}}){{0,2}}"
+    rf"|(?:\+?{GAP}-?{SCALE_WORD}s?(?![a-z])){{1,2}})?"
 )
 ENGLISH = (
     rf"\b(?:(?:half )?a{_SCALED}|{_TEN_AND_ONE}(?: and a half| point(?: {_WORD}){{1,3}})?"
     rf"(?:{_SCALED}(?:(?: and)? {_TEN_AND_ONE}{_SCALED}){{0,4}}(?:(?<=hundred)(?: and)? {_TEN_AND_ONE})?)?)"
 )
-CHINESE = rf"(?:{HAN_DIGIT}|十)(?:{HAN_DIGIT}|{HAN_SCALE}|点(?={HAN_DIGIT})|[多余](?=[万亿])){{0,24}}"
+CHINESE = (
+    rf"(?:(?:{HAN_DIGIT}|十)(?:{HAN_DIGIT}|{HAN_SCALE}|点(?={HAN_DIGIT})|[多余](?=[万亿])){{0,24}}"
+    rf"|(?<=[破超过近逾达])(?<!不过){HAN_SCALE}{{1,2}})"  # 突破百万 is a number, 千万不要 is none
+)
 
 _TOKEN = re.compile(rf"[\d.]+|[a-z]+|(?:{HAN_DIGIT}|点)+|[十百千万亿]")
 _HAN_TO_DIGITS = str.maketrans({digit: str(n) for digit, n in _HAN.items()} | {"点": "."})
