@@ -46,7 +46,7 @@ def test_a_chinese_report_gets_a_chinese_heading_and_mark():
         *(
             "【S1、S2、S3】",
             "［Ｓ１，Ｓ２］（Ｓ３）",
-            "[^S1][[S2]]\\[S3\\]",
+            "[^S1][S2]\\[S3\\]",
             "[Source: S1, p. 7][来源：S2]【S3†source】",
         ),
     ],

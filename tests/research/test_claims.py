@@ -191,7 +191,8 @@ def test_an_address_that_was_retrieved_passes(text):
         ('See [the study](https://example.org/x "Title").', "See the study [unverified]."),
         ("See [https://example.org/x](https://example.org/x) now.", "See  now [unverified]."),
         ("See ![a chart](//example.org/x.png).", "See a chart [unverified]."),
-        ("See <https://example.org/x> (www.example.net), example.com/y.", "See, [unverified]."),
+        ("A <https://example.org/x> b (www.example.net), c example.com/y.", "A b, c [unverified]."),
+        ("https://example.org/x  https://example.org/y    Read.", "Read [unverified]."),
         ("So [S1](https://example.org/x).", "So [S1] [unverified]."),
         ("见https://example.org/x获取数据。", "见获取数据 [unverified]。"),
     ],
@@ -235,5 +236,5 @@ NUMERIC = [*"0159.,-/%零一两十百千万亿点成半年月 ٣²", "分之", "
 @seeded
 @given(st.one_of(st.text(), st.lists(st.sampled_from(NUMERIC)).map("".join)))
 def test_a_passage_supports_its_own_figures(text):
-    text = "".join(char for char in text if char not in "[]［］【】`")
-    assert holds(f"So {text} it is", f"So {text} it is")
+    row = "| So " + "".join(char for char in text if char not in "[]［］【】`\n") + " |"
+    assert holds(row, row)

@@ -19,6 +19,7 @@ _OMISSION = re.compile(r"…+|\.{3,}|(?:\. ){2}\.|\[[^\[\]]*\]|[\x00\x02]+")
 _SPEECH = re.compile(
     r"(?:said|says|wrote|called (?:it|this)|calls it|described (?:it )?as|(?<![简俗又统])称|表示|说)[,:：，]? ?\Z"
 )
+_SPACES = re.compile(" +")
 _LINK_TARGET = re.compile(r"(?<=\])\([^()\[\]\n]*+\)")  # charts/2024-sales.png states nothing
 
 
@@ -42,12 +43,7 @@ def mark_unverified(text: str, problems: Iterable[Problem], chinese: bool) -> st
     """Mark each failing sentence of the checked text, and remove the ids and addresses that were invented."""
     edits: list[Edit] = []
     for problem in problems:
-        for start, end, new in problem.removals:  # what goes takes one of the spaces around it along
-            if not new and start == problem.span[0]:
-                end += text.startswith(" ", end)
-            elif not new and text[start - 1] == " " and text[end : end + 1] in " .,;，。；\r\n":
-                start -= 1
-            edits.append((start, end, new))
+        edits += (_with_spaces(text, problem.span, removal) for removal in problem.removals)
         if not UNVERIFIED.search(without_code(problem.sentence)):
             body = problem.sentence.removesuffix("|").rstrip().rstrip(".!?;。！？；")
             at = problem.span[0] + len(body)
@@ -147,6 +143,17 @@ class _Checker:
                     f"The quotation {written[slice(*quoted.span())][:200]} does not stand in {where}. Quote word for "
                     "word, in the passage's language, or drop the quotation marks."
                 )
+
+
+def _with_spaces(text: str, sentence: Span, removal: Edit) -> Edit:
+    """What goes takes the spaces on one side along: four left at the start of a line would make it code."""
+    start, end, new = removal
+    if new or (start > sentence[0] and text[start - 1] != " "):
+        return removal
+    if spaces := _SPACES.match(text, end, sentence[1]):
+        return start, spaces.end(), new
+    closes = end == sentence[1] or text[end] in ".,;，。；"
+    return start - (closes and start > sentence[0]), end, new
 
 
 def _within(found: list[_Found], span: Span) -> list[_Found]:

@@ -27,7 +27,7 @@ _HAN_Y = rf"(?:{_Y}|(?:一九|二[〇零]){HAN_DIGIT}{{2}})"
 _HAN_M, _HAN_D = rf"(?:{_M}|十[一二]?|[一二三四五六七八九])", rf"(?:{_D}|[二三]?十{HAN_DIGIT}?|{HAN_DIGIT})"
 _TO, _TH = r" ?(?:[-–—~至到]|to|and) ?", r"(?:st|nd|rd|th)?"
 _NO_AMOUNT = r"(?![.,]\d| ?(?:%|per ?cent|[mb]illion|thousand|[万亿]))"
-_START = r"(?<![\d.])"
+_START = r"(?<!\d)(?<!\d\.)"
 
 # A group named with a 2 is the other end of a range. What one pattern has read is hidden from those after it.
 _PATTERNS = [

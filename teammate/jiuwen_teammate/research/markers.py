@@ -19,8 +19,7 @@ _SMALL = r"0?[1-9]\d{0,2}+"
 # Left alone: [0, 1] is an interval, and [2020] is a year, as in the number of a Chinese official document.
 _BARE = rf"{_SMALL}(?: ?(?:[,，;；、]|{_DASH}) ?{_SMALL})*+|(?!19|20)[1-9]\d{{3}}"
 _MARKER = re.compile(
-    rf"(?<!\\)\\*+(?:\[\[(?P<double>{_IDS})\]\]"
-    rf"|[\[【〔]\^? ?(?:{_LEAD}(?P<square>{_IDS})|(?:{_BARE}){_LOCATOR}) ?\\?[\]】〕]"
+    rf"(?<!\\)\\*+(?:[\[【〔]\^? ?(?:{_LEAD}(?P<square>{_IDS})|(?:{_BARE}){_LOCATOR}) ?\\?[\]】〕]"
     rf"|\( ?{_LEAD}(?P<round>{_IDS}) ?\\?\))",
     re.I,
 )
@@ -41,7 +40,7 @@ def unverified_mark(chinese: bool) -> str:
 def find_markers(prose: str) -> list[Marker]:
     """The markers in a text whose code is covered."""
     return [
-        Marker(*found.span(), _ids(found["double"] or found["square"] or found["round"] or ""))
+        Marker(*found.span(), _ids(found["square"] or found["round"] or ""))
         for found in _MARKER.finditer(narrow(prose))
     ]
 
