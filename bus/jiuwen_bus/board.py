@@ -36,12 +36,13 @@ class Board:
     pages: dict[str, tuple[str, str]] = field(default_factory=dict)  # address -> final address, document
     ledger: list[Entry] = field(default_factory=list)  # S1 is the first
     ledger_ids: dict[str, int] = field(default_factory=dict)
+    addresses: set[str] = field(default_factory=set)  # all that are known to be real
     unremembered: dict[str, int] = field(default_factory=dict)  # digest -> round
 
     def version(self, key: str) -> int:
         """The position of the event that last changed a thing, or 0.
 
-        The things are `lead`, `round`, `plan`, `task:ID`, `inbox:ID` (`inbox:` is the leader's), `question:ID`
+        The things are `lead`, `round`, `plan`, `claims`, `task:ID`, `inbox:ID` (`inbox:` is the leader's), `question:ID`
         and `file:PATH`.
         """
         return file.position if (file := self.files.get(key)) else self.versions.get(key, 0)
@@ -87,7 +88,11 @@ class Board:
                 self.sources = event
             case ev.Fetched():
                 self.pages[event.url] = (event.origin, event.document)
+                self.addresses |= {event.url, event.origin}
+            case ev.Seen():
+                self.addresses.update(event.addresses)
             case ev.Found():
+                self.current.searched = True
                 for sighting in event.passages:
                     if self.passage_id(sighting) is None:
                         self.ledger.append(Entry(sighting, event.at))
@@ -99,12 +104,18 @@ class Board:
                     self.members.update((member.name, member) for member in event.members)
                 elif isinstance(event, ev.Ended) and event.digest:
                     self.unremembered[event.digest] = self.current.number
-                RoundFold(self.current, self.versions, self.mail, self.position, event.at).apply(event)
+                self._round_fold(event.at).apply(event)
+
+    def _round_fold(self, at: float) -> RoundFold:
+        return RoundFold(self.current, self.versions, self.mail, self.position, at)
 
     def _change_lead(self, lead: ev.Led | None, worked_until: float) -> None:
-        self.lead, self.paused_for = lead, ""
+        former, self.lead, self.paused_for = self.lead, lead, ""
         self.versions["lead"] = self.position
         if self.round and self.round.open:
+            for task, process in list(self.round.owned.items()):
+                if lead is None or (former and process == former.process):
+                    self._round_fold(worked_until).release(self.round.tasks[task])
             self.round.worked = self.round.seconds(worked_until)
             self.round.since = lead.at if lead else None
 

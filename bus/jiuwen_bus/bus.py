@@ -36,6 +36,7 @@ class Bus:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.board = Board()
+        self.posted: dict[str, Event] = {}  # on their way, and not yet folded
         self._listeners: list[Callable[[Event], None]] = []
         self._waiters: list[tuple[Callable[[], object], asyncio.Future[None]]] = []
         self._outcomes: dict[str, bool] = {}
@@ -66,6 +67,7 @@ class Bus:
 
     def post(self, event: Event) -> None:
         """Append an event that relies on nothing, without waiting."""
+        self.posted[event.id] = event
         self.log.post(BOARD, encode(event))
 
     async def commit(self, event: Event) -> bool:
@@ -99,10 +101,13 @@ class Bus:
             finally:
                 self._waiters.remove(waiter)
 
-    @contextmanager
-    def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
+    def listen(self, listener: Callable[[Event], None]) -> None:
         """Call the listener after each accepted event."""
         self._listeners.append(listener)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
+        self.listen(listener)
         try:
             yield
         finally:
@@ -133,6 +138,7 @@ class Bus:
     def _fold(self, record: Record) -> None:
         event = read_event(record)
         self._folded_bytes += len(record.data)
+        self.posted.pop(event.id, None)
         if self.board.apply(event, record.position):
             if event.id in self._outcomes:
                 self._outcomes[event.id] = True

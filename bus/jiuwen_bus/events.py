@@ -25,7 +25,7 @@ class Stamped(Value):
 
 
 class Led(Stamped):
-    """A process took the lead."""
+    """A process took the lead. The claims of the last leader's process are released."""
 
     kind: Literal["led"] = "led"
     process: str
@@ -35,7 +35,7 @@ class Led(Stamped):
 
 
 class Left(Stamped):
-    """The leading process gave the lead up. An open round pauses."""
+    """The leading process gave the lead up. An open round pauses, and all its claims are released."""
 
     kind: Literal["left"] = "left"
     reason: str = ""
@@ -49,6 +49,7 @@ class Started(Stamped):
     solo: bool = False  # one agent and no plan
     review_plan: bool = False
     temporary: bool = False
+    skill: str | None = None  # the team skill that the user asked for
 
 
 class Planned(Stamped):
@@ -128,6 +129,7 @@ class Answered(Stamped):
     sender: str
     text: str
     approved: bool | None = None
+    arguments: str | None = None  # JSON: the person changed the call that they approved
 
 
 class Written(Stamped):
@@ -163,6 +165,23 @@ class Found(Stamped):
     passages: list[Sighting]
 
 
+class Seen(Stamped):
+    """Web addresses came from the user's files or tools, so they are not invented."""
+
+    kind: Literal["seen"] = "seen"
+    addresses: list[str]
+
+
+class Bound(Stamped):
+    """The round follows a team skill, and keeps to its limits."""
+
+    kind: Literal["bound"] = "bound"
+    skill: str
+    parallel: int | None = None
+    tokens: int | None = None
+    minutes: float | None = None
+
+
 class Spent(Stamped):
     kind: Literal["spent"] = "spent"
     member: str
@@ -186,8 +205,8 @@ class Remembered(Stamped):
 
 
 TaskEvent = Claimed | Released | Completed | Failed | Reviewed | Redone
-RoundEvent = TaskEvent | Planned | Sent | Asked | Answered | Spent | Ended
-Event = RoundEvent | Led | Left | Started | Written | Indexed | Fetched | Found | Remembered
+RoundEvent = TaskEvent | Planned | Sent | Asked | Answered | Bound | Spent | Ended
+Event = RoundEvent | Led | Left | Started | Written | Indexed | Fetched | Found | Seen | Remembered
 
 
 @cache

@@ -23,6 +23,8 @@ class RoundFold:
             case ev.Planned():
                 self._plan(event)
                 self._note_if_settled()
+            case ev.Bound():
+                self.round.bound = event
             case ev.Sent():
                 self._send(event)
             case ev.Asked():
@@ -35,12 +37,15 @@ class RoundFold:
                 self._advance(self.round.tasks[event.task], event)
                 self._note_if_settled()
 
+    def release(self, task: TaskState) -> None:
+        self._move(task, "review" if task.status == "review" else "ready")
+
     def _advance(self, task: TaskState, event: ev.TaskEvent) -> None:
         match event:
             case ev.Claimed():
                 self._claim(task, event)
             case ev.Released():
-                self._move(task, "review" if task.status == "review" else "ready")
+                self.release(task)
             case ev.Completed() if task.spec.reviewer:
                 task.summary, task.begun = event.summary, False
                 self._move(task, "review")
@@ -71,6 +76,7 @@ class RoundFold:
 
     def _claim(self, task: TaskState, event: ev.Claimed) -> None:
         task.resumed, task.begun = task.begun, True
+        self.versions["claims"] = self.position
         if task.status == "review":
             self._move(task, "review", event.process)
             return

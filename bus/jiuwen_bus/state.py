@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from jiuwen_bus.events import Answered, Asked, Ending, Started
+from jiuwen_bus.events import Answered, Asked, Bound, Ending, Started
 from jiuwen_bus.values import Report, Sighting, Task, Usage
 
 Status = Literal["blocked", "ready", "running", "waiting", "review", "done", "failed", "cancelled"]
@@ -94,6 +94,8 @@ class Round:
     owned: dict[str, str] = field(default_factory=dict)  # task -> process
     active: int = 0
     plans: int = 0
+    bound: Bound | None = None
+    searched: bool = False
     report: Report | None = None
     inbox: list[Notice] = field(default_factory=list)  # the leader's
     corrections: list[str] = field(default_factory=list)  # all that the user said after the goal

@@ -66,6 +66,7 @@ class Profile(Value):
     name: str
     role: str
     model: str | None = None
+    effort: str | None = None
     tools: tuple[str, ...] = ()  # the user's tools that it was granted
 
 
@@ -99,6 +100,7 @@ class Setup(Value):
     model: str = ""
     limits: Limits = Field(default_factory=Limits)
     web: bool = False
+    tools: tuple[str, ...] = ()  # those that the leader may grant
 
 
 class Sighting(Value):

@@ -43,7 +43,9 @@ _TOO_LONG = re.compile(
 _FILTER = re.compile(
     r"content.?(filter|policy|management)|moderation|inappropriate content|exists risk|invalid_prompt", re.I
 )
-_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance|billing_error|arrearage|usage limits", re.I)
+_NO_CREDIT = re.compile(
+    r"insufficient.(quota|balance|credit)|credit balance|billing_error|arrearage|usage limits", re.I
+)
 _NO_MODEL = re.compile(r"model_not_found|model.{0,80}(not.(exist|found))|(invalid|unknown) model", re.I)
 _BAD_KEY = re.compile(r"authentication_error|invalid.api.key|api.key.(not valid|invalid)", re.I)
 _CROWDED = re.compile(r"rate.?limit|overloaded", re.I)

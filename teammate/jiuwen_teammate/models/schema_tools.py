@@ -32,7 +32,9 @@ class SchemaTools:
             chosen = json.loads(call.arguments)
             call = Call.parse(None, str(chosen.get("tool")), chosen.get("arguments"))
             if call.name == _REPLY.name:
-                return reply.model_copy(update={"text": str(json.loads(call.arguments).get("text", "")), "opaque": None})
+                return reply.model_copy(
+                    update={"text": str(json.loads(call.arguments).get("text", "")), "opaque": None}
+                )
         return reply.model_copy(update={"text": "", "calls": [call], "opaque": None})
 
     async def close(self) -> None:
@@ -48,7 +50,9 @@ def _as_text(request: Request, bare: bool) -> list[Message]:
     messages: list[Message] = []
     for message in request.messages:
         if isinstance(message, Reply):
-            calls = [c.arguments if bare else f'{{"tool": "{c.name}", "arguments": {c.arguments}}}' for c in message.calls]
+            calls = [
+                c.arguments if bare else f'{{"tool": "{c.name}", "arguments": {c.arguments}}}' for c in message.calls
+            ]
             messages.append(Reply(text="\n".join(calls) or message.text))
         elif messages and isinstance(messages[-1], Said):
             messages[-1] = Said(f"{messages[-1].text}\n\n{message.text}")

@@ -1,0 +1,88 @@
+"""Running the tool calls of one reply, so that a crash at any moment repeats no effect."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jiuwen_teammate.agent.context import fit
+from jiuwen_teammate.agent.guards import Guard
+from jiuwen_teammate.agent.steps import Began, History, Returned
+from jiuwen_teammate.agent.tool import Final, Tool, TryAgain
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.models.messages import Reply, well_formed
+from jiuwen_teammate.workspace.paths import Refused
+
+MOST_RESULT_TOKENS = 8000
+MOST_CALLS = 100
+
+
+def effect_id(history: History, call: int) -> str:
+    """The topic names round, task and attempt."""
+    return f"{history.topic.removeprefix('steps.')}.{history.reply_number}.{call}"
+
+
+async def run_calls(work: Work, tools: Sequence[Tool], guard: Guard) -> None:
+    history, reply = work.history, work.history.reply
+    assert reply
+    by_name = {tool.name: tool for tool in tools}
+    chosen = {
+        n: by_name.get(call.name) or by_name.get(call.name.lower().removeprefix("functions_"))
+        for n, call in enumerate(reply.calls)
+        if n not in history.results
+    }
+    room = min(MOST_RESULT_TOKENS, max(100, work.model.room // (2 + 2 * len(reply.calls))))
+
+    async def run(n: int) -> None:
+        own = replace(work, effect=effect_id(history, n), room=room, read={})
+        try:
+            if not (tool := chosen[n]):
+                raise TryAgain(f"There is no tool `{reply.calls[n].name}`. The tools: {', '.join(by_name) or 'none'}.")
+            result, error = await _run(own, tool, reply, n), False
+        except (TryAgain, Refused) as refusal:
+            result, error = str(refusal), True
+        text = fit(work, well_formed(result) or "(nothing)", room + 100)
+        text += guard.warning(reply.calls[n], text)
+        history.add(Returned(call=n, text=text, error=error, final=isinstance(result, Final), read=own.read))
+
+    if len(chosen) > 1 and all(tool and tool.concurrent for tool in chosen.values()):
+        running = [asyncio.ensure_future(run(n)) for n in chosen]
+        try:
+            await asyncio.gather(*running)
+        finally:
+            for call in running:
+                call.cancel()
+        return
+    for n in sorted(chosen, key=lambda n: bool((tool := chosen[n]) and tool.closing)):
+        await run(n)
+
+
+async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
+    history, call = work.history, reply.calls[n]
+    if reply.stop == "cut" and n == len(reply.calls) - 1:
+        raise TryAgain(
+            "This call was cut off at the output limit, so it was not run. Send less at once: "
+            "write a long file in parts, with write_file and then append_file."
+        )
+    if call.fault:
+        raise TryAgain(call.fault)
+    if n >= MOST_CALLS:
+        raise TryAgain(f"Not run: a reply may hold {MOST_CALLS} calls.")
+    if tool.closing and any(result.error for result in history.results.values()):
+        raise TryAgain("Not run, because another call of this reply failed. Mend that first.")
+    if n in history.began:
+        raise TryAgain("Outcome unknown: the program was interrupted during this call. Check before you repeat it.")
+    arguments, changed = json.loads(call.arguments), ""
+    if tool.approval:
+        answer = await work.ask(tool.approval, f"May {work.member} call {tool.name}({call.arguments})?", approval=True)
+        if not answer.approved:
+            raise TryAgain(f"The {tool.approval} did not approve this call, so it was not run. {answer.text}".strip())
+        if answer.arguments:
+            arguments, changed = json.loads(answer.arguments), f"The arguments were changed to {answer.arguments}.\n"
+    if not tool.repeatable:
+        history.add(Began(call=n))
+        await work.bus.log.flush()
+        await work.bus.catch_up()  # an owner that has just thawed must learn of its successor first
+        work.bus.require(work.held)
+    result = await tool.run(work, arguments)
+    return type(result)(changed + result) if changed else result

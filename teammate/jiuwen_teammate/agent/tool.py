@@ -1,0 +1,114 @@
+"""A tool is a typed function. Its signature is the schema, and its docstring is what the model reads."""
+
+import hashlib
+import inspect
+import json
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from jiuwen_teammate.agent.schemas import mend, shorten
+from jiuwen_teammate.models.messages import Json, ToolSpec
+from jiuwen_teammate.models.tokens import count_tokens
+
+if TYPE_CHECKING:
+    from jiuwen_teammate.agent.work import Work
+
+Approver = Literal["leader", "user"]
+
+
+class TryAgain(Exception):
+    """The model can mend this. The message goes to it."""
+
+
+class Final(str):
+    """A result that ends the agent's turn."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: Callable[[], Json]  # built on first use
+    run: Callable[["Work", Json], Awaitable[str]]
+    repeatable: bool = True  # running it again after a crash does no harm
+    concurrent: bool = False  # it changes nothing, so such calls of one reply run side by side
+    closing: bool = False  # it may end the turn, so it runs last, and only if the reply's other calls succeeded
+    approval: Approver | None = None
+    scopes: frozenset[str] = frozenset()
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.schema())
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(json.dumps(self.spec, ensure_ascii=False)) + 10
+
+    def narrowed(self, narrow: Callable[[Json], object]) -> "Tool":
+        """The same tool, with a schema that `narrow` has changed in place."""
+        narrow(schema := json.loads(json.dumps(self.spec.schema)))
+        return replace(self, schema=lambda: schema)
+
+
+def legal_name(name: str) -> str:
+    """A name that every provider accepts. Different names stay different."""
+    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
+        return name
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-0123456789")[:50] or "tool"
+    return f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def describe_errors(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:8])
+
+
+class Signature:
+    """A function's parameters as a schema, and a model's arguments as the function's."""
+
+    def __init__(self, function: Callable[..., Any], skip: set[str]) -> None:
+        self._function = function
+        self._parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in skip]
+
+    @cached_property
+    def _model(self) -> type[BaseModel]:
+        hints = get_type_hints(self._function, include_extras=True)
+        fields: dict[str, Any] = {  # under aliases, since a parameter may be called `json` or `copy`
+            f"field{n}": (hints.get(p.name, Any), Field(... if p.default is p.empty else p.default, alias=p.name))
+            for n, p in enumerate(self._parameters)
+        }
+        return create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+
+    @cached_property
+    def schema(self) -> Json:
+        return shorten(self._model.model_json_schema())
+
+    def bind(self, arguments: Json) -> Json:
+        try:
+            values = self._model.model_validate(mend(arguments, self.schema))
+        except ValidationError as error:
+            names = ", ".join(parameter.name for parameter in self._parameters)
+            raise TryAgain(f"Wrong arguments ({describe_errors(error)}). The tool takes: {names}.") from None
+        return {parameter.name: getattr(values, f"field{n}") for n, parameter in enumerate(self._parameters)}
+
+
+def tool(function: Callable[..., Awaitable[str]]) -> Tool:
+    """One of our own tools. Its first parameter is `work`."""
+    signature = Signature(function, skip={"work"})
+
+    async def run(work: "Work", arguments: Json) -> str:
+        return await function(work, **signature.bind(arguments))
+
+    return Tool(function.__name__, " ".join((function.__doc__ or "").split()), lambda: signature.schema, run)
+
+
+def reading_tool(function: Callable[..., Awaitable[str]]) -> Tool:
+    return replace(tool(function), concurrent=True)
+
+
+def closing_tool(function: Callable[..., Awaitable[str]]) -> Tool:
+    return replace(tool(function), closing=True)

@@ -1,0 +1,141 @@
+"""What an agent is told before its first step. What all members share comes first, so that providers can cache it."""
+
+import time
+from functools import lru_cache
+
+from jiuwen_bus.state import Notice, TaskState
+from jiuwen_teammate import memory
+from jiuwen_teammate.agent.context import fit
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.language import language_rule
+from jiuwen_teammate.models.tokens import clip, count_tokens
+from jiuwen_teammate.prompts import prompt, sections
+from jiuwen_teammate.research.library import show_passages
+from jiuwen_teammate.research.passage import Evidence
+from jiuwen_teammate.skills import SHARED_SKILLS, front_matter, list_skills, skills_in
+from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, shown
+
+MEMORY_TOKENS = 1500
+PASSAGES = 4
+
+
+def allowance(work: Work, most: int) -> int:
+    """Tokens for one part of a prompt: less where the window is small or the model reads slowly."""
+    return min(most, 200 if work.model.small else work.model.room // 10)
+
+
+def can_cite(work: Work) -> bool:
+    return bool(work.board.sources or work.board.setup.web or work.board.ledger)
+
+
+def ground_rules(work: Work) -> str:
+    today = time.strftime("%Y-%m-%d", time.localtime(work.round.start.at))
+    return sections(prompt("citing") if can_cite(work) else "", f"{language_rule(work.round.goal)} Today is {today}.")
+
+
+async def _text_of(work: Work, path: str) -> str:
+    try:
+        return await work.files.text(version) if (version := work.files.version(path)) else ""
+    except Refused:
+        return ""
+
+
+async def team_memory(work: Work) -> tuple[str, str]:
+    text = await _text_of(work, TEAM_MEMORY)
+    return "Team memory", _recalled(text, work.round.goal, allowance(work, MEMORY_TOKENS))
+
+
+@lru_cache(maxsize=8)
+def _recalled(text: str, goal: str, tokens: int) -> str:
+    return memory.recall(memory.parse(text), goal, tokens, "TEAM_MEMORY.md")
+
+
+def show_notices(notices: list[Notice]) -> str:
+    return "\n\n".join(f"Message from {notice.sender}: {notice.text}" for notice in notices)
+
+
+async def shared_briefing(work: Work, instructions: str) -> str:
+    skills = [skill for skill in await skills_in(work.files, SHARED_SKILLS) if not skill.for_leader]
+    return sections(
+        prompt(instructions),
+        ground_rules(work),
+        ("The team's goal", fit(work, work.round.goal, work.model.room // 8)),
+        await team_memory(work),
+        ("Skills", list_skills(skills, work.round.goal, allowance(work, 600))),
+    )
+
+
+async def identity(work: Work, query: str) -> str:
+    """Who the member is, and what it has kept that bears on `query`."""
+    profile, folder = work.board.members.get(work.member), home(work.member)
+    text = await _text_of(work, f"{folder}/AGENT.md")
+    try:
+        instructions = front_matter(text)[1]
+    except ValueError:
+        instructions = text
+    notes: list[memory.Entry] = []
+    kept = [*work.files.below(f"{folder}/memory"), *work.files.below(f"{folder}/coding_memory")]
+    for version in sorted(kept, key=lambda version: version.position):
+        notes += memory.parse_notes(await _text_of(work, version.path))
+    skills = await skills_in(work.files, f"{folder}/skills")
+    return sections(
+        f"You are {work.member}. {profile.role if profile else ''}".strip(),
+        fit(work, instructions, work.model.room // 8),
+        ("Your memory", memory.recall(notes, query, allowance(work, 600), "~/")),
+        ("Your skills", list_skills(skills, query, allowance(work, 400), work.member)),
+        await todo(work),
+    )
+
+
+async def todo(work: Work) -> str:
+    lists = [
+        f"{shown(v.path, work.member)}:\n{await _text_of(work, v.path)}"
+        for v in work.files.below(f"{home(work.member)}/todo")
+    ]
+    return sections(("Your todo list", clip("\n".join(lists), allowance(work, 600))))
+
+
+def show_result(task: TaskState, tokens: int = 1000) -> str:
+    files = dict.fromkeys([*task.spec.outputs, *(shown(p) for p in task.written if shown(p) != p)])
+    return f"- {task.id} ({task.member}): {clip(task.summary, tokens)}" + (
+        f" Files: {', '.join(files)}" if files else ""
+    )
+
+
+def show_task(task: TaskState) -> str:
+    spec = task.spec
+    return "\n".join(
+        filter(
+            None,
+            [
+                f"{spec.id}: {spec.title}",
+                spec.description,
+                spec.outputs and f"Files to leave: {', '.join(spec.outputs)}",
+                spec.min_length and f"Least length: {spec.min_length} words (in Chinese, characters).",
+            ],
+        )
+    )
+
+
+async def first_passages(work: Work, task: TaskState, limit: int = PASSAGES) -> list[Evidence]:
+    if not work.board.sources:
+        return []
+    library, room, chosen = work.place.library, work.model.room // 4, []
+    for sighting in await library.search(f"{task.spec.title}\n{task.spec.title}\n{task.spec.description}", limit):
+        room -= count_tokens((await library.passages(sighting.document))[sighting.number].text)
+        if room > 0:
+            chosen.append(sighting)
+    return await library.enter(chosen)
+
+
+async def task_briefing(work: Work, task: TaskState) -> str:
+    spec = task.spec
+    built_on = "\n".join(show_result(work.round.tasks[name]) for name in spec.depends_on)
+    return sections(
+        await identity(work, f"{spec.title}\n{spec.description}"),
+        ("Your task", show_task(task)),
+        "Before you write anything, put your approach to the leader with ask_leader." if spec.approval else "",
+        task.note,
+        ("Results to build on", fit(work, built_on, work.model.room // 4)),
+        ("Passages from the sources", show_passages(await first_passages(work, task))),
+    )

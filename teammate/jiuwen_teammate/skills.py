@@ -1,0 +1,90 @@
+"""Agent Skills folders. Prompts hold a skill's name and description; its body is read on demand."""
+
+import logging
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from jiuwen_teammate.models.tokens import clip, count_tokens
+from jiuwen_teammate.research.index import best
+from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.workspace.paths import Refused, shown
+
+logger = logging.getLogger("jiuwen_team")
+
+SHARED_SKILLS = "team-workspace/skills"
+
+
+class Skill(NamedTuple):
+    name: str
+    description: str
+    path: str  # of its SKILL.md
+    fields: dict[str, Any]
+    body: str
+
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def for_teams(self) -> bool:
+        return str(self.fields.get("kind")).lower() in ("team-skill", "swarm-skill")
+
+    @property
+    def for_leader(self) -> bool:
+        metadata = self.fields.get("metadata")
+        return self.for_teams or (isinstance(metadata, dict) and metadata.get("audience") == "leader")
+
+
+@lru_cache(maxsize=1024)
+def front_matter(text: str) -> tuple[dict[str, Any], str]:
+    """Raises ValueError, with the cause."""
+    import frontmatter
+    import yaml
+
+    try:
+        fields, body = (
+            frontmatter.parse(text.strip(), handler=frontmatter.YAMLHandler())
+            if text.strip().startswith("---")
+            else ({}, text)
+        )
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"its front matter is not valid YAML ({' '.join(str(error).split())[:160]})") from None
+    return {str(key).lower(): value for key, value in fields.items()}, body.strip()
+
+
+def parse_skill(path: str, text: str) -> Skill:
+    fields, body = front_matter(text)
+    for key in ("name", "description"):
+        if not isinstance(fields.get(key), str | int) or not str(fields[key]).strip():
+            raise ValueError(f"its front matter has no `{key}`")
+    return Skill(str(fields["name"]).strip(), " ".join(str(fields["description"]).split()), path, fields, body)
+
+
+async def skills_in(files: Files, folder: str) -> list[Skill]:
+    skills = []
+    for version in files.below(folder):
+        if version.path.lower().endswith("/skill.md") and version.path.count("/") == folder.count("/") + 2:
+            try:
+                skills.append(parse_skill(version.path, await files.text(version)))
+            except (ValueError, Refused) as error:
+                _complain(shown(version.path), str(error))
+    return skills
+
+
+@lru_cache(maxsize=1024)
+def _complain(path: str, cause: str) -> None:
+    logger.warning("Skipped the skill %s: %s.", path, cause.rstrip("."))
+
+
+def list_skills(skills: list[Skill], query: str, tokens: int, member: str | None = None) -> str:
+    lines = [f"- {s.name} ({shown(s.path, member)}): {clip(s.description, 300)}" for s in skills]
+    if sum(map(count_tokens, lines)) > tokens:
+        ranked = best([Passage(skill.name, skill.description) for skill in skills], query, len(skills))
+        kept = []
+        for n in dict.fromkeys([*ranked, *range(len(skills))]):
+            if (tokens := tokens - count_tokens(lines[n])) < 0:
+                break
+            kept.append(lines[n])
+        lines = [*kept, f"({len(lines) - len(kept)} more: list_files skills)"]
+    return "\n".join(["If one fits your work, read its file first.", *lines]) if lines else ""

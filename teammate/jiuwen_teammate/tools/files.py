@@ -1,0 +1,183 @@
+"""Tools for the workspace."""
+
+import re
+import time
+from contextlib import suppress
+
+from jiuwen_bus.board import file_key
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.state import Version
+from jiuwen_bus.values import LEADER, USER, fold_name
+from jiuwen_teammate.agent.context import STORED, read_on
+from jiuwen_teammate.agent.tool import TryAgain, reading_tool, tool
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.models.messages import well_formed
+from jiuwen_teammate.models.tokens import head
+from jiuwen_teammate.research.citations import unnumber
+from jiuwen_teammate.research.verification import is_prose, vouch_for
+from jiuwen_teammate.workspace.files import Change
+from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, locate, shown
+
+MOST_MATCHES = 200
+GREP_SECONDS = 3
+
+
+async def text_of(work: Work, version: Version | None) -> str:
+    """A file as agents see it: a delivered document has its [S12] labels back."""
+    if not version:
+        return ""
+    text = await work.files.text(version)
+    if version.author == USER:
+        vouch_for(work.bus, text)
+    return unnumber(text) if is_prose(shown(version.path)) and "\n- [1] " in text else text
+
+
+def require_approval(work: Work) -> None:
+    if (task := work.task) and task.spec.approval:
+        answers = (q.answer for q in work.round.questions.values() if q.asked.task == task.id and q.asked.to == LEADER)
+        if not any(answer and answer.approved for answer in answers):
+            raise TryAgain("The leader must approve your approach first. Describe it with ask_leader.")
+
+
+def _knows(work: Work, version: Version | None) -> bool:
+    """Whether the agent has seen the file as it is now. A task knows what its own earlier attempts left."""
+    if not version:
+        return True
+    if (key := file_key(version.path)) in work.history.read:
+        return work.history.read[key] == version.position
+    return bool(work.task and version.task == work.task.id and version.path in work.task.written)
+
+
+async def store(work: Work, path: str, change: Change) -> None:
+    target = locate(path, work.member)
+    if target == TEAM_MEMORY or fold_name(target) == fold_name(f"{home(work.member)}/AGENT.md"):
+        raise TryAgain(f"{path} can only be read. Keep your own notes in ~/memory/.")
+    require_approval(work)
+    knew = True
+
+    async def noting(current: Version | None) -> bytes | None:
+        nonlocal knew
+        knew = _knows(work, current)  # an edit or an append leaves unseen text unseen
+        return await change(current)
+
+    await work.files.write(target, noting, work.member, task=work.task, held=work.held, effect=work.effect)
+    version = work.files.version(target)
+    is_own = version and (version.author, version.task) == (work.member, work.task and work.task.id)
+    work.read[file_key(target)] = version.position if version and knew and is_own else 0
+
+
+def _missing(work: Work, path: str) -> TryAgain:
+    name = fold_name(path.rpartition("/")[2])
+    alike = [shown(v.path) for v in work.files.below(locate("")) if fold_name(v.path).endswith(f"/{name}")]
+    return TryAgain(f"There is no file {path}." + (f" Did you mean {alike[0]}?" if alike else " Try list_files."))
+
+
+@reading_tool
+async def read_file(work: Work, path: str, offset: int = 0) -> str:
+    """Read a text file."""
+    if re.fullmatch(f"{STORED}[0-9a-f]{{64}}", path):
+        try:
+            text = (await work.bus.log.get_blob(path.removeprefix(STORED))).decode(errors="replace")
+        except TeamError:
+            raise TryAgain("Nothing is stored under that name. Copy it exactly.") from None
+    elif version := await work.files.latest(locate(path, work.member)):
+        text = await text_of(work, version)
+        if offset <= 0 or file_key(version.path) not in work.history.read:
+            work.read[file_key(version.path)] = version.position
+    else:
+        raise _missing(work, path)
+    page = head(text[(offset := max(offset, 0)) : offset + work.room * 4], work.room)
+    end = offset + len(page)
+    return (page or "(empty)") + (read_on(path, end, len(text)) if end < len(text) else "")
+
+
+async def _below(work: Work, path: str) -> list[Version]:
+    target = locate(path, work.member)
+    return [version] if (version := await work.files.latest(target)) else work.files.below(target)
+
+
+@reading_tool
+async def list_files(work: Work, path: str = "") -> str:
+    """List the files below a folder."""
+    lines = []
+    for version in await _below(work, path):
+        held = f", held by {holder.member}" if (holder := work.files.holder(version.path)) else ""
+        lines.append(f"{shown(version.path, work.member)} ({version.size} bytes{held})")
+    return "\n".join(lines) or "There are no files."
+
+
+@reading_tool
+async def grep(work: Work, pattern: str, path: str = "") -> str:
+    """Find the lines that match a regular expression, in any letter case."""
+    import regex
+
+    try:
+        wanted = regex.compile(pattern, regex.I)
+    except regex.error:
+        wanted = regex.compile(regex.escape(pattern), regex.I)
+    found: list[str] = []
+    spent = 0.0
+    for version in await _below(work, path):
+        with suppress(Refused):
+            lines = (await text_of(work, version)).splitlines()
+            began = time.monotonic()
+            for number, line in enumerate(lines, 1):
+                try:
+                    match = wanted.search(line, timeout=max(0, GREP_SECONDS - spent - time.monotonic() + began))
+                except TimeoutError:
+                    raise TryAgain("The search took too long. Use a simpler pattern, or a narrower path.") from None
+                if match:
+                    start = max(0, match.start() - 150)
+                    found.append(f"{shown(version.path, work.member)}:{number}: {line[start : start + 400]}")
+                if len(found) == MOST_MATCHES:
+                    return "\n".join([*found, "(There may be more. Narrow the search.)"])
+            spent += time.monotonic() - began
+    return "\n".join(found) or "No line matches."
+
+
+@tool
+async def write_file(work: Work, path: str, content: str) -> str:
+    """Create a file, or replace one that you have read."""
+
+    async def replace(current: Version | None) -> bytes:
+        _require_known(work, current, path)
+        return well_formed(content).encode()
+
+    await store(work, path, replace)
+    return f"Wrote {path}."
+
+
+def _require_known(work: Work, current: Version | None, path: str) -> None:
+    if current and not _knows(work, current):
+        raise TryAgain(f"{path} holds text by {current.author} that you have not seen: read it first, then write.")
+
+
+@tool
+async def append_file(work: Work, path: str, content: str) -> str:
+    """Add text to the end of a file."""
+
+    async def append(current: Version | None) -> bytes:
+        return well_formed(await text_of(work, current) + content).encode()
+
+    await store(work, path, append)
+    return f"Appended to {path}."
+
+
+@tool
+async def edit_file(work: Work, path: str, old: str, new: str) -> str:
+    """Replace the one place where `old` stands in a file."""
+
+    async def edit(current: Version | None) -> bytes:
+        if not current:
+            raise _missing(work, path)
+        text = await text_of(work, current)
+        if (count := text.count(old)) != 1 or not old:
+            raise TryAgain(f"`old` stands {count} times in {path}; quote a passage that stands once.")
+        return well_formed(text.replace(old, new)).encode()
+
+    await store(work, path, edit)
+    return f"Edited {path}."
+
+
+READING = (read_file, list_files, grep)
+WRITING = (write_file, append_file, edit_file)

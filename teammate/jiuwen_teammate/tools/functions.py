@@ -1,0 +1,84 @@
+"""A user's Python function as a tool."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+from pydantic_core import to_json
+
+from jiuwen_teammate.agent.tool import Approver, Signature, Tool, TryAgain, legal_name
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.research.verification import vouch_for
+from jiuwen_teammate.threads import in_thread
+
+
+async def run_outside(work: Work, call: Awaitable[Any]) -> str:
+    """Run code that is not ours. Whatever it does, only this call fails."""
+    minutes = work.board.setup.limits.step_minutes
+    deadline = asyncio.timeout(minutes * 60)
+    try:
+        async with deadline:
+            result = await call
+    except TryAgain:
+        raise
+    except Exception as error:
+        if deadline.expired():
+            raise TryAgain(f"Outcome unknown: the tool gave no answer in {minutes:g} minutes.") from None
+        raise TryAgain(f"The tool failed: {type(error).__name__}: {error}") from error
+    text = result if isinstance(result, str) else to_json(result, fallback=str, bytes_mode="base64").decode()
+    vouch_for(work.bus, text)
+    return text
+
+
+@dataclass(frozen=True)
+class FunctionTool:
+    """`repeatable` says that running the function twice does no harm, so a call cut off by a crash is run again."""
+
+    function: Callable[..., Any]
+    name: str
+    repeatable: bool = False
+    approval: Approver | None = None
+    scopes: frozenset[str] = frozenset()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    async def invoke(self, arguments: Json) -> Any:
+        call = partial(self.function, **arguments)
+        try:
+            result = call() if inspect.iscoroutinefunction(self.function) else await in_thread(call)
+            return await result if inspect.isawaitable(result) else result
+        except SystemExit as error:
+            raise RuntimeError(f"it called exit({error.code})") from error
+
+    def as_tool(self, signature: Signature, run: Callable[[Work, Json], Awaitable[str]]) -> Tool:
+        return Tool(
+            legal_name(self.name),
+            inspect.getdoc(self.function) or self.name,
+            lambda: signature.schema,
+            run,
+            repeatable=self.repeatable,
+            concurrent=self.repeatable and not self.approval,
+            approval=self.approval,
+            scopes=self.scopes,
+        )
+
+    async def tools(self) -> Sequence[Tool]:
+        return [_plain(self)]
+
+    async def close(self) -> None:
+        pass
+
+
+@lru_cache(maxsize=256)
+def _plain(source: FunctionTool) -> Tool:
+    signature = Signature(source.function, skip=set())
+
+    async def run(work: Work, arguments: Json) -> str:
+        return await run_outside(work, source.invoke(signature.bind(arguments)))
+
+    return source.as_tool(signature, run)

@@ -1,0 +1,132 @@
+"""Tools that find evidence and draw it."""
+
+import asyncio
+import re
+from functools import partial
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.events import Fetched
+from jiuwen_bus.state import Version
+from jiuwen_bus.values import Sighting
+from jiuwen_teammate.agent.tool import Tool, TryAgain, reading_tool, tool
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.briefing import can_cite
+from jiuwen_teammate.models.tokens import count_tokens
+from jiuwen_teammate.research.charts import Kind, Series, draw
+from jiuwen_teammate.research.citations import cited_ids
+from jiuwen_teammate.research.documents import Unreadable
+from jiuwen_teammate.research.index import best
+from jiuwen_teammate.research.library import show_passages
+from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.sources import read_page
+from jiuwen_teammate.research.web import WebError
+from jiuwen_teammate.threads import in_thread
+from jiuwen_teammate.tools.files import store
+from jiuwen_teammate.workspace.paths import relative
+
+HITS = 6
+_LABELS = re.compile(r"(?:\[?S\d{1,9}\]?[\s,，]*)+", re.I)
+
+
+async def _show(work: Work, sightings: list[Sighting]) -> str:
+    """As many whole passages as fit, and at least one."""
+    library, room, kept = work.place.library, work.room, []
+    for sighting in sightings:
+        room -= count_tokens((await library.passages(sighting.document))[sighting.number].text) + 50
+        if room > 0 or not kept:
+            kept.append(sighting)
+    return show_passages(await library.enter(kept))
+
+
+@reading_tool
+async def search(work: Work, query: str) -> str:
+    """Search the sources for passages. A query of labels, such as "S3 S12", returns those passages."""
+    library = work.place.library
+    if _LABELS.fullmatch(query.strip()) and (known := await library.look_up(map(int, re.findall(r"\d+", query)))):
+        return show_passages(known.values())
+    sightings, trouble = await library.search(query, HITS), ""
+    if work.board.setup.web:
+        from jiuwen_teammate.research.web_search import search_web
+
+        try:
+            for hit in await search_web(query, work.place.web, HITS):
+                document = library.store([Passage(hit.title, hit.snippet or hit.title)])
+                sightings.append(Sighting(origin=hit.url, document=document, number=0))
+        except (WebError, UsageError) as error:
+            trouble = f"\n\nThe web search failed: {error}"
+    found = await _show(work, sightings)
+    return (found or "Nothing was found. Try other words, or say that there is no evidence.") + trouble
+
+
+@reading_tool
+async def fetch(work: Work, url: str, query: str = "") -> str:
+    """Read a web page or PDF. Returns the passages that bear on `query`, or on your task."""
+    library, url = work.place.library, url.strip().partition("#")[0]
+    async with library.fetching.setdefault(url, asyncio.Lock()):
+        if url not in work.board.pages:
+            try:
+                origin, passages = await read_page(url, work.place.web)
+            except (WebError, Unreadable, UsageError) as error:
+                raise TryAgain(f"Cannot read {url}: {error}") from None
+            await work.bus.commit(Fetched(url=url, origin=origin, document=library.store(passages)))
+    origin, document = work.board.pages[url]
+    passages = await library.passages(document)
+    query = query or (f"{work.task.spec.title}\n{work.task.spec.description}" if work.task else work.round.goal)
+    chosen = list(dict.fromkeys([*best(passages, query, HITS), *range(min(HITS, len(passages)))]))[:HITS]
+    shown = await _show(work, [Sighting(origin=origin, document=document, number=number) for number in chosen])
+    return shown + (f"\n\n(It has {len(passages)} passages. Another `query` finds others.)" * (len(passages) > HITS))
+
+
+@tool
+async def chart(
+    work: Work,
+    path: str,
+    kind: Kind,
+    title: str,
+    labels: list[str],
+    series: list[Series],
+    source: str,
+    y_label: str = "",
+) -> str:
+    """Draw a PNG chart: a value for each label in each series (scatter: numeric labels are x). `source` holds the
+    labels of the passages with the data."""
+    if not path.lower().endswith(".png"):
+        raise TryAgain("The path must end in .png.")
+    note = await _source_note(work, source, series)
+    try:
+        picture = await in_thread(partial(draw, kind, title, labels, series, note, y_label=y_label))
+    except (ValueError, UsageError) as error:
+        raise TryAgain(str(error)) from None
+
+    async def replace(_: Version | None) -> bytes:
+        return picture
+
+    await store(work, path, replace)
+    return f"Drawn. To show it: ![{title}]({relative(path)})"
+
+
+async def _source_note(work: Work, source: str, series: list[Series]) -> str:
+    """A picture cannot be checked later, so its figures are checked now, and its note names the real origins."""
+    from jiuwen_teammate.research.claims import check
+
+    ids = cited_ids(source) or cited_ids(f"[{source}]")
+    ledger = await work.place.library.look_up(ids)
+    figures = (
+        ""
+        if "[calculated]" in source or "[计算值]" in source
+        else " | ".join(f"{v:.12g}" for s in series for v in s.values)
+    )
+    claim = f"| {figures} | {''.join(f'[S{id}]' for id in ids)} |" if ids else source
+    if problems := check(claim, ledger, work.board.addresses):
+        raise TryAgain(
+            f"{problems[0].message} Give the values as the passages state them; "
+            "if you worked them out, add [calculated] to `source`."
+        )
+    origins = "; ".join(dict.fromkeys(item.origin for item in ledger.values()))
+    if origins:
+        return origins[:380] + ("" if figures else " [calculated]")
+    return source if "[unverified]" in source or not can_cite(work) else f"{source} [unverified]"
+
+
+def research_tools(work: Work) -> list[Tool]:
+    return [search] * can_cite(work) + [fetch] * work.board.setup.web

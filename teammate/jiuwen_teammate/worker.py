@@ -1,0 +1,162 @@
+"""Claims ready tasks while it has a free slot, and works on them."""
+
+import asyncio
+import heapq
+import logging
+from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
+
+from jiuwen_bus import events as ev
+from jiuwen_bus.board import Board
+from jiuwen_bus.bus import Lost
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.state import Round, TaskState
+from jiuwen_teammate.agent.work import Workplace
+from jiuwen_teammate.attempt import work_on
+from jiuwen_teammate.budget import BudgetSpent, exhausted
+from jiuwen_teammate.research.terms import query_terms
+
+logger = logging.getLogger("jiuwen_team")
+
+GENERALIST = "generalist"
+# The events by which somebody other than its owner can end a claim.
+_TAKING = (ev.Released, ev.Redone, ev.Planned, ev.Ended, ev.Led, ev.Left)
+
+
+@lru_cache(maxsize=256)
+def _role_terms(name: str, role: str) -> frozenset[str]:
+    return frozenset(query_terms(f"{name.replace('_', ' ')} {role}"))
+
+
+def member_for(board: Board, task: TaskState, busy: Counter[str]) -> str:
+    """The member that the task names; else the one whose role fits it best, then the least busy."""
+    if task.status == "review":
+        return task.spec.reviewer or GENERALIST
+    if task.member:
+        return task.member
+    members = [member for member in board.members.values() if member.name != task.spec.reviewer]
+    if len(members) < 2:
+        return members[0].name if members else GENERALIST
+    wanted = query_terms(f"{task.spec.title}\n{task.spec.description[:2000]}").keys()
+    return max(members, key=lambda m: (len(wanted & _role_terms(m.name, m.role)), -busy[m.name])).name
+
+
+class Worker:
+    def __init__(self, place: Workplace, slots: int) -> None:
+        self._place, self._bus, self._slots = place, place.bus, slots
+        self._running: dict[asyncio.Task[None], tuple[TaskState, str, dict[str, int]]] = {}
+        self._news = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._round: Round | None = None
+        self._offers: list[tuple[int, int, str]] = []
+        self._offers_seen = 0
+        self._unfit: set[str] = set()
+
+    async def run(self) -> None:
+        """Work for ever. Raises TeamError when no work can succeed here, such as for a wrong key."""
+        try:
+            with self._bus.listening(self._notice):
+                while not self._failure:
+                    self._news.clear()
+                    while self._may_claim() and (choice := self._next()):
+                        self._start(*choice)
+                    await self._news.wait()
+            raise self._failure
+        finally:
+            for running in self._running:
+                running.cancel()
+            await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def release_all(self, reason: str) -> None:
+        board, own = self._bus.board, self._bus.log.process
+        with suppress(TeamError, TimeoutError):
+            async with asyncio.timeout(2):
+                await self._bus.log.flush()
+                await self._bus.catch_up()
+                for task, process in list(board.round.owned.items()) if board.round else ():
+                    if process == own:
+                        await self._bus.commit(
+                            ev.Released(expects=board.expect(f"task:{task}"), task=task, reason=reason)
+                        )
+
+    def _may_claim(self) -> bool:
+        board, round = self._bus.board, self._bus.board.round
+        if len(self._running) >= self._slots or not (round and round.open and board.lead) or exhausted(board):
+            return False
+        claiming = sum(not held for _, _, held in self._running.values())
+        return not (round.bound and round.bound.parallel and (claiming or len(round.owned) >= round.bound.parallel))
+
+    def _next(self) -> tuple[TaskState, str] | None:
+        """The task that most of the remaining work waits for, of those that this process has the tools for."""
+        board, round = self._bus.board, self._bus.board.current
+        if round is not self._round:
+            self._round, self._offers, self._offers_seen = round, [], 0
+        for order, name in enumerate(round.offers[self._offers_seen :], self._offers_seen):
+            heapq.heappush(self._offers, (-round.tasks[name].path_length, order, name))
+        self._offers_seen = len(round.offers)
+        while self._offers:
+            task = round.tasks[heapq.heappop(self._offers)[2]]
+            if task.claimable and not any(other is task and not held for other, _, held in self._running.values()):
+                member = member_for(board, task, self._busy(round))
+                if self._is_fit_for(member):
+                    return task, member
+        return None
+
+    def _busy(self, round: Round) -> Counter[str]:
+        claiming = (member for _, member, held in self._running.values() if not held)
+        return Counter([*(round.tasks[name].member or "" for name in round.owned), *claiming])
+
+    def _is_fit_for(self, member: str) -> bool:
+        profile = self._bus.board.members.get(member)
+        try:
+            if profile and not self._place.toolbox.has(profile.tools):
+                raise TeamError(f"it needs the tools {', '.join(profile.tools)}.")
+            self._place.models.check(self._place.model_name(member))
+        except TeamError as error:
+            if member not in self._unfit:
+                self._unfit.add(member)
+                logger.warning("This process leaves the tasks of %s to others: %s", member, error)
+            return False
+        return True
+
+    def _start(self, task: TaskState, member: str) -> None:
+        board, key = self._bus.board, f"task:{task.id}"
+        capped = ["claims"] if board.current.bound and board.current.bound.parallel else []
+        expects = board.expect(key, "lead", *capped)
+        claim = ev.Claimed(expects=expects, task=task.id, member=member, process=self._bus.log.process)
+        held: dict[str, int] = {}
+        running = asyncio.create_task(self._claim_and_work(task, claim, held))
+        self._running[running] = (task, member, held)
+        running.add_done_callback(self._finished)
+
+    async def _claim_and_work(self, task: TaskState, claim: ev.Claimed, held: dict[str, int]) -> None:
+        if not await self._bus.commit(claim):
+            if task.claimable and self._round and self._round.tasks.get(task.id) is task:
+                heapq.heappush(self._offers, (-task.path_length, 0, task.id))
+            return
+        with suppress(Lost):
+            self._bus.require(held)
+            try:
+                await work_on(self._place, task, claim.member, held)
+            except BudgetSpent as spent:
+                await self._bus.commit(ev.Released(expects=held, task=task.id, reason=str(spent)))
+
+    def _finished(self, running: asyncio.Task[None]) -> None:
+        del self._running[running]
+        if not running.cancelled():
+            self._failure = self._failure or running.exception()
+        self._news.set()
+
+    def _notice(self, event: ev.Event) -> None:
+        board = self._bus.board
+        if isinstance(event, ev.Claimed) and event.process == self._bus.log.process:
+            for task, _, held in self._running.values():
+                if task.id == event.task and not held:
+                    held[f"task:{task.id}"] = board.position
+        elif isinstance(event, _TAKING):
+            for running, (_, _, held) in self._running.items():
+                if not board.stands(held):
+                    running.cancel()
+        if not isinstance(event, ev.Spent | ev.Written):
+            self._news.set()

@@ -1,0 +1,213 @@
+"""The team's folder on disk: versions are put there, and what a person changes there becomes a version."""
+
+import asyncio
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from jiuwen_bus.board import file_key
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.events import Event, Written
+from jiuwen_bus.log import digest
+from jiuwen_bus.values import USER
+from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, Refused, is_versioned, shown
+
+Signature = tuple[int, int, int] | None  # inode, size, time of change; None: no file
+_FOREIGN = (-1, -1, -1)  # a link, a folder or a file past the limit: neither read nor replaced
+
+
+class Placed(NamedTuple):
+    """What was on disk when disk and log last agreed. Other content there is a person's, or a later version."""
+
+    blob: str | None = None
+    position: int = 0
+    signature: Signature = None
+
+
+class Checkout:
+    def __init__(self, root: Path, files: Files) -> None:
+        self.root = root
+        self._files, self._bus = files, files.bus
+        self._notes = root / ".run" / "checkout.json"
+        self._notes.parent.mkdir(exist_ok=True)
+        self._lock = FileLock(root / ".run" / "checkout.lock", timeout=30, thread_local=False)
+        self._turn = asyncio.Lock()
+        self._behind: dict[str, None] = {}
+        self._news = asyncio.Event()
+        self._placed: dict[str, Placed] = {}
+        with suppress(OSError, ValueError, TypeError):  # without the notes, the history tells edits from old versions
+            for key, (blob, position, signature) in json.loads(self._notes.read_bytes()).items():
+                if position <= self._bus.board.position:
+                    self._placed[key] = Placed(blob, position, signature and tuple(signature))
+        files.folder = self
+        self._bus.listen(self._notice)
+
+    async def keep_up(self) -> None:
+        """Put each new version on disk, for ever."""
+        while True:
+            await self._news.wait()
+            self._news.clear()
+            await self.flush()
+
+    async def watch(self) -> None:
+        """Take a person's edits in as they are made, for ever."""
+        await asyncio.sleep(1)  # a short round is over by then, and the scan at its end does the job
+        from watchfiles import awatch
+
+        await self.scan()
+        links = [path.resolve() for path in (self.root / MEMBERS).glob("*") if path.is_symlink() and path.is_dir()]
+        folders = [path for path in (*(self.root / name for name in ROOTS), *links) if path.is_dir()]
+        with suppress(OSError, RuntimeError):  # such as no more watches; reads, writes and scans still take edits in
+            async for changes in awatch(*folders, watch_filter=None, debounce=500, step=100):
+                for name in {name for _, name in changes}:
+                    if Path(name).is_relative_to(self.root):
+                        await self.scan(Path(name).relative_to(self.root).as_posix())
+                    else:
+                        await self.scan(MEMBERS)
+
+    async def flush(self) -> None:
+        while self._behind:
+            await self.take_in(path := next(iter(self._behind)))
+            if self._agrees(path, self._signature(path)):
+                self._behind.pop(path, None)
+
+    def save(self) -> None:
+        with suppress(OSError):
+            (draft := self._notes.with_suffix(f".{os.getpid()}")).write_text(json.dumps(self._placed))
+            draft.replace(self._notes)
+
+    async def scan(self, folder: str = "") -> None:
+        for top in [folder] if folder else ROOTS:
+            if all(map(is_versioned, top.split("/"))):
+                paths = {file_key(path): path for path in self._walk(top)}
+                paths |= {file_key(version.path): version.path for version in self._files.below(top)}
+                for path in paths.values() or [top]:
+                    await self.take_in(path)
+
+    def check_writable(self, path: str) -> None:
+        if self._signature(path) == _FOREIGN:
+            raise Refused(f"{shown(path)} is, or lies behind, a link, a folder or a file too large to keep.")
+
+    async def take_in(self, path: str) -> None:
+        """Make the disk and the log agree on one file."""
+        while not self._agrees(path := self._spelling(path), self._signature(path)):
+            async with self._turn:
+                try:
+                    await self._settle(path)
+                except OSError as error:
+                    raise TeamError(
+                        f"Cannot use {self.root / path} ({error.strerror}). Mend that, then resume."
+                    ) from error
+
+    def _spelling(self, path: str) -> str:
+        known = self._files.version(path)
+        return known.path if known else path
+
+    def _agrees(self, path: str, signature: Signature) -> bool:
+        key = file_key(path)
+        placed = self._placed.get(key) or Placed()
+        return signature == _FOREIGN or (signature, self._bus.board.version(key)) == (placed.signature, placed.position)
+
+    async def _settle(self, path: str) -> None:
+        key, signature = file_key(path), self._signature(path)
+        if self._agrees(path, signature):
+            return
+        placed = self._placed.get(key) or Placed()
+        found = placed.blob if signature == placed.signature else self._hash(path) if signature else None
+        if found != placed.blob:
+            await self._bus.catch_up()  # another process may have put a version there that we have not heard of
+        position, wanted = self._bus.board.version(key), self._files.version(path)
+        if found == (wanted and wanted.blob):
+            self._placed[key] = Placed(found, position, signature)
+        elif found == placed.blob or await self._is_later_version(path, found, placed.position):
+            data = await self._files.data(wanted) if wanted else None
+            with self._locked():
+                if self._signature(path) == signature:
+                    self._replace(path, data)
+                    self._placed[key] = Placed(wanted and wanted.blob, position, self._signature(path))
+        else:
+            with suppress(FileNotFoundError):
+                await self._import(path, signature, position)
+
+    async def _is_later_version(self, path: str, blob: str | None, position: int) -> bool:
+        async for version in self._files.history(path):
+            if version.position <= position:
+                break
+            if version.blob == blob:
+                return True
+        return False
+
+    async def _import(self, path: str, signature: Signature, previous: int) -> None:
+        data = (self.root / path).read_bytes() if signature else None
+        blob, key = None if data is None else self._bus.log.put_blob(data), file_key(path)
+        event = Written(
+            expects={key: previous}, path=path, blob=blob, size=len(data or b""), author=USER, previous=previous
+        )
+        await self._bus.commit(event)
+
+    def _replace(self, path: str, data: bytes | None) -> None:
+        target = self.root / path
+        if data is None:
+            target.unlink(missing_ok=True)
+            return
+        draft = target.with_name(f".{digest(path.encode())[:12]}.placing")
+        try:
+            draft.write_bytes(data)
+        except FileNotFoundError:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(data)
+        with suppress(FileNotFoundError):
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except Timeout as error:
+            raise TeamError(f"Another process keeps {self._lock.lock_file} locked. End it, then resume.") from error
+
+    def _hash(self, path: str) -> str | None:
+        with suppress(FileNotFoundError), (self.root / path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        return None
+
+    def _signature(self, path: str) -> Signature:
+        parts, at = path.split("/"), str(self.root)
+        for depth, part in enumerate(parts, 1):
+            at = f"{at}/{part}"
+            try:
+                # A member's own folder may be a link that the user made. No other link is followed.
+                found = os.stat(at, follow_symlinks=depth == 1 or (depth == 2 and parts[0] == MEMBERS))  # noqa: PTH116
+            except FileNotFoundError:
+                return None
+            except OSError:
+                return _FOREIGN
+            if not (stat.S_ISDIR if depth < len(parts) else stat.S_ISREG)(found.st_mode):
+                return _FOREIGN
+        if found.st_size > self._bus.board.setup.limits.file_mb * 1e6:
+            return _FOREIGN
+        return (found.st_ino, found.st_size, found.st_ctime_ns)
+
+    def _walk(self, folder: str) -> Iterator[str]:
+        with suppress(OSError), os.scandir(self.root / folder) as entries:
+            for entry in entries:
+                if is_versioned(entry.name) and entry.name.isprintable():
+                    if entry.is_dir(follow_symlinks=folder == MEMBERS):
+                        yield from self._walk(f"{folder}/{entry.name}")
+                    else:
+                        yield f"{folder}/{entry.name}"
+
+    def _notice(self, event: Event) -> None:
+        if isinstance(event, Written):
+            self._behind[event.path] = None
+            self._news.set()

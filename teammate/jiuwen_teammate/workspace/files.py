@@ -1,0 +1,152 @@
+"""A team's files as the log holds them: every version, with its author."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Protocol
+
+from jiuwen_bus.board import file_key
+from jiuwen_bus.bus import Bus, read_event
+from jiuwen_bus.events import Event, Written, new_id
+from jiuwen_bus.state import HOLDING, TaskState, Version
+from jiuwen_bus.values import fold_name
+from jiuwen_teammate.research.text import decode
+from jiuwen_teammate.workspace.paths import Refused, shown
+
+Change = Callable[[Version | None], Awaitable[bytes | None]]
+
+
+class Folder(Protocol):
+    """The files on disk, where a process has them."""
+
+    async def take_in(self, path: str) -> None: ...
+
+    async def scan(self, folder: str) -> None: ...
+
+    def check_writable(self, path: str) -> None: ...
+
+
+class Files:
+    def __init__(self, bus: Bus) -> None:
+        self.bus = bus
+        self.folder: Folder | None = None
+        self._below: defaultdict[str, set[str]] = defaultdict(set)  # folder -> the keys of all files below it
+        for key, version in bus.board.files.items():
+            self._index(key, version.blob is not None)
+        bus.listen(self._notice)
+
+    def version(self, path: str) -> Version | None:
+        """The latest version, unless the file does not exist."""
+        version = self.bus.board.files.get(file_key(path))
+        return version if version and version.blob else None
+
+    def below(self, folder: str) -> list[Version]:
+        return [self.bus.board.files[key] for key in sorted(self._below.get(file_key(folder), ()))]
+
+    async def latest(self, path: str) -> Version | None:
+        """Like `version`, but a person's edit of a moment ago counts."""
+        if self.folder:
+            await self.folder.take_in(path)
+        return self.version(path)
+
+    async def data(self, version: Version | None) -> bytes:
+        return await self.bus.log.get_blob(version.blob) if version and version.blob else b""
+
+    async def text(self, version: Version | None) -> str:
+        """Raises Refused for a file that is not text."""
+        data = await self.data(version)
+        try:
+            # What agents wrote is UTF-8, and comes back exactly. People's editors use other encodings too.
+            return data.decode() if version and version.task else decode(data)
+        except ValueError:
+            raise Refused(f"{shown(version.path) if version else 'It'} is not a text file.") from None
+
+    async def history(self, path: str) -> AsyncIterator[Version]:
+        """Every version, newest first."""
+        if not (latest := self.bus.board.files.get(file_key(path))):
+            return
+        position, number = latest.position, latest.number
+        while position:
+            event = read_event(await self.bus.log.at(position))
+            assert isinstance(event, Written)
+            yield Version(event.path, event.blob, event.size, event.author, event.task, event.at, number, position)
+            position, number = event.previous, number - 1
+
+    def holder(self, path: str) -> TaskState | None:
+        return next((task for task in self._declarers(path) if task.status in HOLDING), None)
+
+    async def write(
+        self,
+        path: str,
+        change: Change,
+        author: str,
+        *,
+        task: TaskState | None = None,
+        held: dict[str, int] | None = None,
+        effect: str | None = None,
+    ) -> None:
+        """Store what `change` makes of the latest version (None deletes). If that moves first, `change` runs again."""
+        board, key, effect = self.bus.board, file_key(path), effect or new_id()
+        while effect not in board.seen:
+            self.bus.require(held or {})
+            current = await self.latest(path)
+            expects = board.expect(key, "plan", *(f"task:{other.id}" for other in self._declarers(path))) | (held or {})
+            self._check(path, task)
+            data = await change(current)
+            if len(data or b"") > (most := board.setup.limits.file_mb) * 1e6:
+                raise Refused(f"{shown(path)} would be larger than the limit of {most:g} MB (limits.file_mb).")
+            event = Written(
+                id=effect,
+                expects=expects,
+                path=self._spelling(path),
+                blob=None if data is None else self.bus.log.put_blob(data),
+                size=len(data or b""),
+                author=author,
+                previous=expects[key],
+                task=task.id if task else None,
+                attempt=task.attempt if task else None,
+            )
+            if await self.bus.commit(event):
+                return
+
+    async def put(self, path: str, data: bytes | None, author: str, held: dict[str, int] | None = None) -> None:
+        """Make this the file's content, whatever it was."""
+
+        async def replace(_: Version | None) -> bytes | None:
+            return data
+
+        current = await self.latest(path)
+        if (await self.data(current) if current else None) != data:
+            await self.write(path, replace, author, held=held)
+
+    def _declarers(self, path: str) -> list[TaskState]:
+        round = self.bus.board.round
+        return [round.tasks[name] for name in round.declared.get(fold_name(shown(path)), ())] if round else []
+
+    def _check(self, path: str, task: TaskState | None) -> None:
+        if (holder := self.holder(path)) and holder is not task:
+            raise Refused(f"{shown(path)} is held by {holder.member} for task {holder.id}. Write to another file.")
+        if self._below.get(file_key(path)) or "/" not in path:
+            raise Refused(f"{shown(path)} is a folder. Name a file in it.")
+        for folder in _folders_above(path):
+            if self.version(folder):
+                raise Refused(f"{shown(folder)} is a file, so it cannot hold {shown(path)}.")
+        if self.folder:
+            self.folder.check_writable(path)
+
+    def _spelling(self, path: str) -> str:
+        """A file keeps the letter case that it was first given."""
+        known = self.version(path)
+        return known.path if known else path
+
+    def _notice(self, event: Event) -> None:
+        if isinstance(event, Written):
+            self._index(file_key(event.path), event.blob is not None)
+
+    def _index(self, key: str, exists: bool) -> None:
+        for folder in _folders_above(key):
+            (self._below[folder].add if exists else self._below[folder].discard)(key)
+
+
+def _folders_above(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts))]

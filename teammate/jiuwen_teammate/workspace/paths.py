@@ -1,0 +1,76 @@
+"""Paths in a team's folder: how they are spelled, and which of them an agent may reach."""
+
+import posixpath
+import re
+import unicodedata
+
+from jiuwen_bus.values import fold_name
+
+SHARED = "team-workspace"
+MEMBERS = "workspaces"
+TEAM_MEMORY = "team-memory/TEAM_MEMORY.md"
+ROOTS = (SHARED, MEMBERS, "team-memory")
+
+_ILLEGAL = re.compile(r'[\x00-\x1f\x7f<>:"|?*]')
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)
+_UNVERSIONED = re.compile(
+    r"\.(git|hg|svn|venv|DS_Store|\w+_cache)|node_modules|__pycache__|Thumbs\.db"
+    r"|(~\$|\.#|\.~lock\.|\.goutputstream).*|.*(~|\.sw[a-p]|\.placing|\.crdownload)|4913",
+    re.I,
+)
+
+
+class Refused(Exception):
+    """A file cannot be read or written as asked. The message says what to do instead."""
+
+
+def home(member: str) -> str:
+    return f"{MEMBERS}/{member}_workspace"
+
+
+def name_fault(name: str) -> str | None:
+    """Why a name cannot be that of a file or folder on every system, if it cannot."""
+    if not name.strip(". ") or name.endswith((".", " ")):
+        return "it is empty, or ends in a dot or a space"
+    if _ILLEGAL.search(name) or "/" in name or "\\" in name:
+        return 'it holds a control character or one of / \\ < > : " | ? *'
+    if len(name.encode(errors="replace")) > 200:
+        return "it is too long"
+    return "Windows reserves it" if _RESERVED.fullmatch(name) else None
+
+
+def is_versioned(name: str) -> bool:
+    """Editors' and tools' own files are left alone."""
+    return not _UNVERSIONED.fullmatch(name)
+
+
+def relative(path: str) -> str:
+    """One spelling of a path below team-workspace; "" is that folder itself."""
+    spelled = unicodedata.normalize("NFC", path.strip()).replace("\\", "/")
+    plain = posixpath.normpath(spelled or ".")
+    if plain.startswith(("/", "../")) or plain == ".." or re.match(r"[A-Za-z]:", plain):
+        raise Refused(f"{path} is outside the workspace. Use a relative path such as artifacts/docs/notes.md.")
+    parts = [] if plain == "." else plain.split("/")
+    if len(parts) > 20 or len(plain.encode(errors="replace")) > 700:
+        raise Refused("The path is too long.")
+    for part in parts:
+        if fault := name_fault(part) or (None if is_versioned(part) else "such files are not kept"):
+            raise Refused(f"`{part}` cannot be part of a path: {fault}.")
+    return "/".join(parts[1:] if parts[:1] == [SHARED] else parts)
+
+
+def locate(path: str, member: str | None = None) -> str:
+    """The path in the team's folder of what an agent named. `~/` is the member's private folder."""
+    spelled = path.strip().replace("\\", "/")
+    if fold_name(spelled).removeprefix("../") in (TEAM_MEMORY.casefold(), "team_memory.md"):
+        return TEAM_MEMORY
+    if member and (spelled == "~" or spelled.startswith("~/")):
+        return f"{home(member)}/{relative(spelled[2:])}".rstrip("/")
+    return f"{SHARED}/{relative(spelled)}".rstrip("/")
+
+
+def shown(path: str, member: str | None = None) -> str:
+    """The reverse of `locate`."""
+    if member and fold_name(path).startswith(fold_name(f"{home(member)}/")):
+        return "~/" + path.split("/", 2)[2]
+    return path.removeprefix(f"{SHARED}/")
