@@ -1,1 +1,53 @@
-"""Agent teams that survive crashes."""
+"""Agent teams on an event log. Programs import from here only."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jiuwen_bus.errors import TeamError, UsageError
+    from jiuwen_bus.events import Event
+    from jiuwen_bus.values import Limits, Report, Task, Usage
+    from jiuwen_team.job import Job
+    from jiuwen_team.members import Member, tool
+    from jiuwen_team.result import Result
+    from jiuwen_team.swarm import Swarm, SwarmReply
+    from jiuwen_team.team import Team
+    from jiuwen_teammate.agent.tool import TryAgain
+    from jiuwen_teammate.models.settings import ModelSettings
+
+__all__ = [
+    "Event",
+    "Job",
+    "Limits",
+    "Member",
+    "ModelSettings",
+    "Report",
+    "Result",
+    "Swarm",
+    "SwarmReply",
+    "Task",
+    "Team",
+    "TeamError",
+    "TryAgain",
+    "Usage",
+    "UsageError",
+    "tool",
+]
+
+_MODULES = (
+    "jiuwen_bus.errors",
+    "jiuwen_bus.values",
+    "jiuwen_bus.events",
+    "jiuwen_team.members",
+    "jiuwen_teammate.agent.tool",
+    "jiuwen_team.team",
+    "jiuwen_team.swarm",
+)
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that commands which only inspect start quickly."""
+    for module in map(import_module, _MODULES if name in __all__ else ()):
+        if hasattr(module, name):
+            return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from jiuwen_bus import events as ev
 from jiuwen_bus.round_fold import RoundFold
 from jiuwen_bus.state import Entry, Notice, PastRound, Round, Version
+from jiuwen_bus.thread import Thread
 from jiuwen_bus.values import USER, Profile, Setup, Sighting, fold_name
 
-PAST_ROUNDS = 20
+PAST_ROUNDS = 200
 
 
 def file_key(path: str) -> str:
@@ -38,12 +39,13 @@ class Board:
     ledger_ids: dict[str, int] = field(default_factory=dict)
     addresses: set[str] = field(default_factory=set)  # all that are known to be real
     unremembered: dict[str, int] = field(default_factory=dict)  # digest -> round
+    thread: Thread = field(default_factory=Thread)
 
     def version(self, key: str) -> int:
         """The position of the event that last changed a thing, or 0.
 
-        The things are `lead`, `round`, `plan`, `claims`, `task:ID`, `inbox:ID` (`inbox:` is the leader's), `question:ID`
-        and `file:PATH`.
+        The things are `lead`, `round`, `plan`, `claims`, `task:ID`, `inbox:ID` (`inbox:` is the leader's),
+        `question:ID` and `file:PATH`.
         """
         return file.position if (file := self.files.get(key)) else self.versions.get(key, 0)
 
@@ -97,6 +99,8 @@ class Board:
                     if self.passage_id(sighting) is None:
                         self.ledger.append(Entry(sighting, event.at))
                         self.ledger_ids[_ledger_key(sighting)] = len(self.ledger)
+            case ev.Acted() | ev.Stored() | ev.Flagged():
+                self.thread.apply(event, self.current.number)
             case ev.Remembered():
                 self.unremembered.pop(event.digest, None)
             case _:
@@ -123,9 +127,14 @@ class Board:
         if last := self.round:
             self.past.append(PastRound(last.number, last.goal, last.status, last.answer, last.artifacts))
             del self.past[:-PAST_ROUNDS]
-        self.round = Round(event, since=event.at)
+        self.round = Round(event, since=event.at, bound=event.bound)
+        self.thread.begin(event.round, PAST_ROUNDS)
         self.seen = set()
         self.versions = {"lead": self.version("lead"), "round": self.position}
+        if event.tasks:
+            self._change(
+                ev.Planned(id=event.id, at=event.at, members=event.members, tasks=event.tasks, report=event.report)
+            )
 
     def _write(self, event: ev.Written) -> None:
         key = file_key(event.path)

@@ -33,8 +33,8 @@ def read_event(record: Record) -> Event:
 
 
 class Bus:
-    def __init__(self, log: Log) -> None:
-        self.log = log
+    def __init__(self, log: Log, topic: str) -> None:
+        self.log, self.topic = log, topic
         self.board = Board()
         self.posted: dict[str, Event] = {}  # on their way, and not yet folded
         self._listeners: list[Callable[[Event], None]] = []
@@ -46,35 +46,42 @@ class Bus:
     @classmethod
     @asynccontextmanager
     async def open(cls, log: Log) -> AsyncIterator["Bus"]:
-        """Fold the log up to the present and keep following it. The log is closed in the end."""
-        bus = cls(log)
+        """The team's board. The log is closed in the end."""
         try:
-            if snapshot := await log.last(SNAPSHOT):
-                with suppress(ValidationError):
-                    bus.board, bus._snapshot_bytes = _boards().validate_json(snapshot.data), len(snapshot.data)
-            follower = asyncio.create_task(bus._follow())
-            try:
-                await bus.catch_up()
+            async with cls.following(log, BOARD) as bus:
                 yield bus
-            finally:
-                follower.cancel()
-                await asyncio.wait([follower])
         finally:
             await log.close()
 
+    @classmethod
+    @asynccontextmanager
+    async def following(cls, log: Log, topic: str) -> AsyncIterator["Bus"]:
+        """Fold a topic up to the present, and keep following it."""
+        bus = cls(log, topic)
+        if snapshot := await log.last(f"{SNAPSHOT}.{topic}"):
+            with suppress(ValidationError):
+                bus.board, bus._snapshot_bytes = _boards().validate_json(snapshot.data), len(snapshot.data)
+        follower = asyncio.create_task(bus._follow())
+        try:
+            await bus.catch_up()
+            yield bus
+        finally:
+            follower.cancel()
+            await asyncio.wait([follower])
+
     async def catch_up(self) -> None:
-        await self._reach(await self.log.end(BOARD))
+        await self._reach(await self.log.end(self.topic))
 
     def post(self, event: Event) -> None:
         """Append an event that relies on nothing, without waiting."""
         self.posted[event.id] = event
-        self.log.post(BOARD, encode(event))
+        self.log.post(self.topic, encode(event))
 
     async def commit(self, event: Event) -> bool:
         """Append an event, and say whether it, or an earlier one with its id, was accepted."""
         self._outcomes[event.id] = False
         try:
-            await self._reach(await self.log.append(BOARD, encode(event)))
+            await self._reach(await self.log.append(self.topic, encode(event)))
             return self._outcomes.get(event.id, False) or event.id in self.board.seen
         finally:
             self._outcomes.pop(event.id, None)
@@ -117,7 +124,7 @@ class Bus:
         """Store the board, once loading it would be less work than folding. So snapshots never outgrow the events."""
         if self._folded_bytes > max(_SNAPSHOT_BYTES, self._snapshot_bytes // 4):
             data = _boards().dump_json(self.board)
-            self.log.post(SNAPSHOT, data)
+            self.log.post(f"{SNAPSHOT}.{self.topic}", data)
             self._snapshot_bytes, self._folded_bytes = len(data), 0
 
     async def _reach(self, position: int) -> None:
@@ -126,7 +133,7 @@ class Bus:
 
     async def _follow(self) -> None:
         try:
-            async with aclosing(self.log.follow(BOARD, self.board.position)) as batches:
+            async with aclosing(self.log.follow(self.topic, self.board.position)) as batches:
                 async for batch in batches:
                     for record in batch:
                         self._fold(record)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.log import Liveness, Log, Record
@@ -18,7 +18,7 @@ class StoredLog(Log):
     def __init__(self, store: Store) -> None:
         super().__init__(store.team_id)
         self.store = store
-        self._followers: list[tuple[str, asyncio.Event]] = []
+        self._followers: dict[str, set[asyncio.Event]] = {}
         self._listeners: list[Callable[[bytes], None]] = []
         self._neighbours = Neighbours(store.path.parent / ".run", store.team_id, self.process)
 
@@ -31,7 +31,7 @@ class StoredLog(Log):
 
     async def _follow(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
         news = asyncio.Event()
-        self._followers.append((topic, news))
+        self._followers.setdefault(topic, set()).add(news)
         try:
             while True:
                 news.clear()
@@ -41,7 +41,9 @@ class StoredLog(Log):
                 if len(batch) < BATCH:
                     await news.wait()
         finally:
-            self._followers.remove((topic, news))
+            self._followers[topic].remove(news)
+            if not self._followers[topic]:
+                del self._followers[topic]
 
     async def _last(self, topic: str) -> Record | None:
         return self.store.last(topic)
@@ -96,18 +98,16 @@ class EmbeddedLog(StoredLog):
                 self._give_up(batch, error)
             return
         self._blocked_since = None
-        topics = {pending.topic for pending in batch}
-        for topic, news in self._followers:  # first, so that a writer who wakes finds its event folded
-            if topic in topics:
-                news.set()
+        self._wake({pending.topic for pending in batch})  # first, so that a writer who wakes finds its event folded
         for position, pending in enumerate(batch, first):
             if pending.stored and not pending.stored.done():
                 pending.stored.set_result(position)
         self._neighbours.wake()
 
-    def _wake(self) -> None:
-        for _, news in self._followers:
-            news.set()
+    def _wake(self, topics: Iterable[str] | None = None) -> None:
+        for topic in topics or self._followers:
+            for news in self._followers.get(topic, ()):
+                news.set()
 
     async def flush(self) -> None:
         while self._due:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from jiuwen_bus.values import Profile, Report, Setup, Sighting, Task, Usage, Value
+from jiuwen_bus.values import Finding, Handoff, Profile, Report, Setup, Sighting, Task, Usage, Value
 
 FORMAT = 1
 
@@ -41,6 +41,16 @@ class Left(Stamped):
     reason: str = ""
 
 
+class Bound(Stamped):
+    """The round follows a team skill, and keeps to its limits."""
+
+    kind: Literal["bound"] = "bound"
+    skill: str
+    parallel: int | None = None
+    tokens: int | None = None
+    minutes: float | None = None
+
+
 class Started(Stamped):
     kind: Literal["started"] = "started"
     round: int
@@ -49,7 +59,10 @@ class Started(Stamped):
     solo: bool = False  # one agent and no plan
     review_plan: bool = False
     temporary: bool = False
-    skill: str | None = None  # the team skill that the user asked for
+    members: list[Profile] = []  # this and the next two: the plan, if a program gave it
+    tasks: list[Task] = []
+    report: Report | None = None
+    bound: Bound | None = None  # the team skill that the user asked for
 
 
 class Planned(Stamped):
@@ -172,16 +185,6 @@ class Seen(Stamped):
     addresses: list[str]
 
 
-class Bound(Stamped):
-    """The round follows a team skill, and keeps to its limits."""
-
-    kind: Literal["bound"] = "bound"
-    skill: str
-    parallel: int | None = None
-    tokens: int | None = None
-    minutes: float | None = None
-
-
 class Spent(Stamped):
     kind: Literal["spent"] = "spent"
     member: str
@@ -204,9 +207,35 @@ class Remembered(Stamped):
     digest: str
 
 
+class Acted(Stamped):
+    """A swarm agent's part ended: with a handoff, or with a reply to the user."""
+
+    kind: Literal["acted"] = "acted"
+    sender: str
+    findings: list[Finding] = []
+    handoff: Handoff | None = None
+    reply: str | None = None
+    finished: bool = False  # control goes back to the agent that asked for it
+
+
+class Stored(Stamped):
+    """A thread's typed state changed."""
+
+    kind: Literal["stored"] = "stored"
+    state: str
+
+
+class Flagged(Stamped):
+    """A thread needs a person. With no reason: one has answered."""
+
+    kind: Literal["flagged"] = "flagged"
+    reason: str | None
+
+
+ThreadEvent = Acted | Stored | Flagged
 TaskEvent = Claimed | Released | Completed | Failed | Reviewed | Redone
 RoundEvent = TaskEvent | Planned | Sent | Asked | Answered | Bound | Spent | Ended
-Event = RoundEvent | Led | Left | Started | Written | Indexed | Fetched | Found | Seen | Remembered
+Event = RoundEvent | ThreadEvent | Led | Left | Started | Written | Indexed | Fetched | Found | Seen | Remembered
 
 
 @cache

@@ -1,6 +1,7 @@
 """Opening a team's log on its home bus, and moving it to another."""
 
-from contextlib import AsyncExitStack, closing
+import shutil
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -120,7 +121,7 @@ async def _check_same(store: Store, server: "Server", position: int) -> None:
         theirs = await server.insist(partial(server.jetstream.get_msg, stream_name(store.team_id), record.position))
         if (theirs.subject, theirs.data or b"") != (subject(store.team_id, record.topic), record.data):
             raise UsageError(f"{store.path} and its log at {server.address} have diverged. Neither was changed.")
-        if record.topic == BOARD:
+        if record.topic.startswith(BOARD):
             return
 
 
@@ -147,3 +148,21 @@ async def _replay(store: Store, bus: str, name: str) -> None:
             await server.insist(partial(server.jetstream.publish, subject(store.team_id, topic), data, headers=headers))
     finally:
         await server.close()
+
+
+async def destroy(folder: Path, bus: str | None) -> None:
+    """Leave nothing of a team behind, on disk or on its bus."""
+    with closing(Store(folder / DATABASE)) as store:
+        home, team_id = store.fact("bus"), store.team_id
+    if home != EMBEDDED:
+        from jiuwen_bus.server import Server
+
+        server = await Server.connect(bus or home)
+        try:
+            await server.delete(team_id)
+        finally:
+            await server.close()
+    shutil.rmtree(folder)
+    with suppress(OSError):
+        folder.parent.rmdir()
+        folder.parent.parent.rmdir()

@@ -22,6 +22,8 @@ _WINDOW_BYTES = 1024 * 1024
 
 
 class JetStreamLog(Log):
+    reconnects = True
+
     def __init__(self, server: Server, team_id: str) -> None:
         super().__init__(team_id)
         self.server = server
@@ -66,8 +68,8 @@ class JetStreamLog(Log):
         while self._queue:
             batch, self._queue = self._queue, []
             try:
-                await self._publish([pending for pending in batch if pending.topic != BOARD])
-                await self._publish([pending for pending in batch if pending.topic == BOARD])
+                await self._publish([pending for pending in batch if not pending.topic.startswith(BOARD)])
+                await self._publish([pending for pending in batch if pending.topic.startswith(BOARD)])
             except TeamError as error:
                 self._give_up(batch, error)
         self._writer = None

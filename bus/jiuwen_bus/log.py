@@ -37,9 +37,11 @@ def digest(data: bytes) -> str:
 class Log(ABC):
     """One sequence of records, numbered from 1 without gaps, each on a topic.
 
-    A record may be stored twice. A record on the `board` topic is stored after all that this process posted before
+    A record may be stored twice. A record on a `board` topic is stored after all that this process posted before
     it on other topics, so an event never names a blob that is missing.
     """
+
+    reconnects = False  # a living process may be `gone` for a moment
 
     def __init__(self, team_id: str) -> None:
         self.team_id = team_id

@@ -137,7 +137,9 @@ class RoundFold:
     def _link(self) -> None:
         """Derive the graph's indexes afresh, and free the tasks that wait for nothing."""
         tasks = self.round.tasks
-        self.round.dependents, self.round.declared = dependents, declared = {}, {}
+        dependents, declared = self.round.dependents, self.round.declared
+        dependents.clear()
+        declared.clear()
         for task in tasks.values():
             task.unmet = sum(tasks[name].status != "done" for name in task.spec.depends_on)
             for name in task.spec.depends_on:
@@ -165,6 +167,7 @@ class RoundFold:
         for name in event.to:
             if name == LEADER:
                 self._tell_leader(notice)
+            if name in (LEADER, USER):
                 continue
             under_way = [t for t in self.round.tasks.values() if t.member == name and t.begun and t.status in ACTIVE]
             for task in under_way:

@@ -5,6 +5,7 @@ import os
 import ssl
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -128,7 +129,7 @@ class Server:
 
     async def teams(self) -> list[StoredTeam]:
         streams: list[api.StreamInfo] = []
-        while page := await self.insist(lambda: self.jetstream.streams_info(offset=len(streams))):
+        while page := await self.insist(partial(self.jetstream.streams_info, offset=len(streams))):
             streams += page
         return [self._team(stream) for stream in streams if (stream.config.name or "").startswith(_STREAM)]
 

@@ -45,15 +45,15 @@ Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Limits(Value):
-    parallel: int = Field(8, ge=0)  # tasks at once in one process
+    parallel: int = Field(default=8, ge=0)  # tasks at once in one process
     tokens: Count = 5_000_000  # this and the next two: a round, all members together
     cost_usd: Amount = 25
     minutes: Amount = 240
     tasks: Count = 1000
     members: Count = 50
-    replans: int = Field(10, ge=0)
+    replans: int = Field(default=10, ge=0)
     attempts: Count = 3
-    reworks: int = Field(2, ge=0)
+    reworks: int = Field(default=2, ge=0)
     steps: Count = 250  # model replies in one attempt, or in one turn of the leader
     step_minutes: Amount = 20  # one model call with its retries, or one tool call
     wait_minutes: Amount = 60  # for a person's answer
@@ -64,9 +64,10 @@ class Profile(Value):
     """A member as the roster knows it."""
 
     name: str
-    role: str
+    role: str = ""
     model: str | None = None
     effort: str | None = None
+    instructions: str = ""  # from the settings; those of AGENT.md come on top
     tools: tuple[str, ...] = ()  # the user's tools that it was granted
 
 
@@ -80,10 +81,10 @@ class Task(Value):
     description: str
     member: str | None = None
     depends_on: list[str] = []
-    outputs: list[str] = Field([], description="Files it must leave")
-    min_length: int | None = Field(None, description="Least words (Chinese: characters) in its outputs")
-    approval: bool = Field(False, description="You approve its approach first")
-    reviewer: str | None = Field(None, description="Member who must accept the result")
+    outputs: list[str] = Field(default=[], description="Files it must leave")
+    min_length: int | None = Field(default=None, description="Least words (Chinese: characters) in its outputs")
+    approval: bool = Field(default=False, description="You approve its approach first")
+    reviewer: str | None = Field(default=None, description="Member who must accept the result")
 
 
 class Report(Value):
@@ -109,3 +110,23 @@ class Sighting(Value):
     origin: str
     document: str  # the blob that holds the document's passages
     number: int
+
+
+class Handoff(Value):
+    """The contract with which one agent of a swarm passes the conversation to another."""
+
+    target: str
+    reason: str
+    completed: list[str] = []
+    evidence_ids: list[str] = []
+    open_questions: list[str] = []
+    allowed_scopes: list[str] | None = None
+    return_to: str | None = None
+
+
+class Finding(Value):
+    """A swarm agent's tool call, and its result."""
+
+    call: str
+    text: str
+    passed_on: bool = False  # it was made in the same reply as the handoff

@@ -33,7 +33,7 @@ def ground_rules(work: Work) -> str:
     return sections(prompt("citing") if can_cite(work) else "", f"{language_rule(work.round.goal)} Today is {today}.")
 
 
-async def _text_of(work: Work, path: str) -> str:
+async def text_at(work: Work, path: str) -> str:
     try:
         return await work.files.text(version) if (version := work.files.version(path)) else ""
     except Refused:
@@ -41,7 +41,7 @@ async def _text_of(work: Work, path: str) -> str:
 
 
 async def team_memory(work: Work) -> tuple[str, str]:
-    text = await _text_of(work, TEAM_MEMORY)
+    text = await text_at(work, TEAM_MEMORY)
     return "Team memory", _recalled(text, work.round.goal, allowance(work, MEMORY_TOKENS))
 
 
@@ -68,7 +68,7 @@ async def shared_briefing(work: Work, instructions: str) -> str:
 async def identity(work: Work, query: str) -> str:
     """Who the member is, and what it has kept that bears on `query`."""
     profile, folder = work.board.members.get(work.member), home(work.member)
-    text = await _text_of(work, f"{folder}/AGENT.md")
+    text = await text_at(work, f"{folder}/AGENT.md")
     try:
         instructions = front_matter(text)[1]
     except ValueError:
@@ -76,11 +76,11 @@ async def identity(work: Work, query: str) -> str:
     notes: list[memory.Entry] = []
     kept = [*work.files.below(f"{folder}/memory"), *work.files.below(f"{folder}/coding_memory")]
     for version in sorted(kept, key=lambda version: version.position):
-        notes += memory.parse_notes(await _text_of(work, version.path))
+        notes += memory.parse_notes(await text_at(work, version.path))
     skills = await skills_in(work.files, f"{folder}/skills")
     return sections(
         f"You are {work.member}. {profile.role if profile else ''}".strip(),
-        fit(work, instructions, work.model.room // 8),
+        fit(work, sections(profile.instructions if profile else "", instructions), work.model.room // 8),
         ("Your memory", memory.recall(notes, query, allowance(work, 600), "~/")),
         ("Your skills", list_skills(skills, query, allowance(work, 400), work.member)),
         await todo(work),
@@ -89,7 +89,7 @@ async def identity(work: Work, query: str) -> str:
 
 async def todo(work: Work) -> str:
     lists = [
-        f"{shown(v.path, work.member)}:\n{await _text_of(work, v.path)}"
+        f"{shown(v.path, work.member)}:\n{await text_at(work, v.path)}"
         for v in work.files.below(f"{home(work.member)}/todo")
     ]
     return sections(("Your todo list", clip("\n".join(lists), allowance(work, 600))))
@@ -104,17 +104,12 @@ def show_result(task: TaskState, tokens: int = 1000) -> str:
 
 def show_task(task: TaskState) -> str:
     spec = task.spec
-    return "\n".join(
-        filter(
-            None,
-            [
-                f"{spec.id}: {spec.title}",
-                spec.description,
-                spec.outputs and f"Files to leave: {', '.join(spec.outputs)}",
-                spec.min_length and f"Least length: {spec.min_length} words (in Chinese, characters).",
-            ],
-        )
-    )
+    lines = [f"{spec.id}: {spec.title}", spec.description]
+    if spec.outputs:
+        lines.append(f"Files to leave: {', '.join(spec.outputs)}")
+    if spec.min_length:
+        lines.append(f"Least length: {spec.min_length} words (in Chinese, characters).")
+    return "\n".join(lines)
 
 
 async def first_passages(work: Work, task: TaskState, limit: int = PASSAGES) -> list[Evidence]:

@@ -73,7 +73,7 @@ def search(entries: Sequence[Entry], query: str, limit: int) -> list[int]:
     return best([Passage(entry.title, entry.text) for entry in entries], query, limit)
 
 
-def recall(entries: Sequence[Entry], query: str, tokens: int, where: str) -> str:
+def recall(entries: Sequence[Entry], query: str, tokens: int, where: str = "") -> str:
     """All entries if they fit. Else the newest and the most relevant in turn, and a word on how to find the rest."""
     newest = range(len(entries) - 1, max(-1, len(entries) - 1 - tokens // 4), -1)
     fits = len(newest) == len(entries) and sum(count_tokens(str(entry)) for entry in entries) <= tokens
@@ -88,7 +88,8 @@ def recall(entries: Sequence[Entry], query: str, tokens: int, where: str) -> str
         if (room := room - count_tokens(line)) < 0:
             break
         shown[n] = line
-    note = f"({len(entries) - len(shown)} more entries are not shown, or not in full; grep {where} for them.)"
+    way = f"; grep {where} for them" if where else ""
+    note = f"({len(entries) - len(shown)} more entries are not shown{way}.)"
     return "\n".join([*(shown[n] for n in sorted(shown)), note])
 
 

@@ -41,12 +41,11 @@ def front_matter(text: str) -> tuple[dict[str, Any], str]:
     """Raises ValueError, with the cause."""
     import frontmatter
     import yaml
+    from frontmatter.default_handlers import YAMLHandler
 
     try:
         fields, body = (
-            frontmatter.parse(text.strip(), handler=frontmatter.YAMLHandler())
-            if text.strip().startswith("---")
-            else ({}, text)
+            frontmatter.parse(text.strip(), handler=YAMLHandler()) if text.strip().startswith("---") else ({}, text)
         )
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"its front matter is not valid YAML ({' '.join(str(error).split())[:160]})") from None

@@ -45,7 +45,7 @@ async def service(monkeypatch):
         class Engine(BaseSearchEngine):
             name, category, provider = "loopback", "text", "loopback"
             search_url, search_method, items_xpath = service.url, "GET", "//li"
-            elements_xpath = {"title": "a/text()", "href": "a/@href", "body": "p/text()"}  # noqa: RUF012
+            elements_xpath = {"title": "a/text()", "href": "a/@href", "body": "p/text()"}
 
             def build_payload(self, query, region, **rest):
                 return {"q": query, "region": region}

@@ -27,7 +27,7 @@ def read_on(path: str, offset: int, size: int) -> str:
 
 
 async def compact(work: Work, recap: str, room: int) -> None:
-    """Replace the history by one message. The briefing and the inbox are kept by code: a summary may fail or mislead."""
+    """Replace the history by one message. Code keeps the briefing and the inbox: a summary may fail or mislead."""
     history, room = work.history, max(room, 400)
     briefing, *later = (step for step in history.steps if isinstance(step, Told) and not step.error)
     parts = [fit(work, briefing.text, room * 2 // 5)]

@@ -61,7 +61,7 @@ Step = Told | Replied | Began | Returned | Rested | Compacted
 
 
 class Link(Value):
-    """A step names the claim that made it, and the claim of the step before. So a stale owner's steps are a dead end."""
+    """A step names the claim that made it and that of the step before, so a stale owner's steps are a dead end."""
 
     claim: int
     number: int
@@ -127,6 +127,13 @@ class History:
         self.log.post(self.topic, _links().dump_json(link))
         self._after = self._claim
         self._take(step)
+
+    def preface(self, exchanges: list[tuple[str, str]]) -> None:
+        """Earlier turns of a conversation. The board holds them, so they are not recorded again."""
+        for said, answer in exchanges:
+            self._say(said)
+            self.messages.append(Reply(text=answer))
+            self.tokens += count_tokens(answer) + 10
 
     def calls(self) -> list[Call]:
         return [call for step in self.steps if isinstance(step, Replied) for call in step.reply.calls]

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from jiuwen_bus.board import Board
 from jiuwen_bus.bus import Bus, Lost
@@ -29,6 +28,7 @@ class Workplace:
     toolbox: Toolbox
     web: WebSettings
     model: str | None = None  # a worker's own choice, in place of the leader's
+    payer: Account | None = None  # the task that a swarm is working on
     attended: bool = False  # a person is there to answer questions
     delegates: dict[str, Callable[["Work"], Awaitable[str]]] = field(default_factory=dict)  # members that are swarms
 
@@ -71,9 +71,9 @@ class Work:
     def files(self) -> Files:
         return self.place.files
 
-    @cached_property
+    @property
     def account(self) -> Account:
-        return Account(self.bus, self.member, self.task.id if self.task else None)
+        return self.place.payer or Account(self.bus, self.member, self.task.id if self.task else None)
 
     async def decide(self, decision: Callable[[], Event]) -> None:
         """Commit what `decision` makes of the board: once for this call, and only while the claim stands."""

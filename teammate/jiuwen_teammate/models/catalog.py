@@ -1,6 +1,7 @@
 """Models by name. The teams that run on one event loop share their connections and their back-off."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
@@ -16,7 +17,11 @@ from jiuwen_teammate.models.responses_api import ResponsesApi
 from jiuwen_teammate.models.schema_tools import SchemaTools
 from jiuwen_teammate.models.settings import Endpoint, ModelSettings, hosted_endpoint, resolve
 
-_ADAPTERS = {"chat": ChatApi, "responses": ResponsesApi, "messages": MessagesApi}
+_ADAPTERS: dict[str, Callable[[ModelSettings, Endpoint], Adapter]] = {
+    "chat": ChatApi,
+    "responses": ResponsesApi,
+    "messages": MessagesApi,
+}
 
 
 @dataclass
@@ -31,7 +36,7 @@ _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
 class Models:
     def __init__(self, known: dict[str, ModelSettings]) -> None:
-        self._known = known
+        self.known = known
         self._open: dict[tuple[str, str | None], Model] = {}
 
     async def __aenter__(self) -> Self:
@@ -62,11 +67,11 @@ class Models:
 
     def _chain(self, name: str) -> list[ModelSettings]:
         names = [name]
-        while fallback := resolve(names[-1], self._known).fallback:
+        while fallback := resolve(names[-1], self.known).fallback:
             if fallback in names:
                 raise UsageError(f"The fallbacks go in a circle: {' -> '.join([*names, fallback])}.")
             names.append(fallback)
-        return [resolve(name, self._known) for name in names]
+        return [resolve(name, self.known) for name in names]
 
     async def _build(self, settings: ModelSettings, fallback: Model | None) -> Model:
         if local := settings.provider == "local":

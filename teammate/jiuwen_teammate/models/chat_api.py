@@ -103,7 +103,7 @@ class _Draft:
         return text
 
     def _owner(self, index: int | None, id: str | None, name: str | None) -> _Fragments:
-        """Servers repeat indexes, and leave indexes or ids out. A new id, or a name after whole arguments, is a new call."""
+        """Servers repeat indexes, or omit them and ids. A new id, or a name after whole arguments, is a new call."""
         for call in reversed(self.calls):
             if index in (None, call.index) and (not id or call.id in (id, None)):
                 if not (name and call.name and _is_whole("".join(call.arguments), name != call.name)):

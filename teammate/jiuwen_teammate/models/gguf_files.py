@@ -35,7 +35,7 @@ def convert(folder: Path, target: Path) -> None:
     splitter = json.dumps(tokenizer.get("pre_tokenizer"))
     if config.get("model_type") != "llama" or config.get("rope_scaling") or "ByteLevel" not in splitter:
         raise UsageError(
-            "Only plain Llama-architecture models with a byte-level vocabulary are converted. Name a GGUF build instead."
+            "Only plain Llama-architecture models with a byte-level vocabulary are converted. Name a GGUF build."
         )
     writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
     heads, layers = config["num_attention_heads"], config["num_hidden_layers"]

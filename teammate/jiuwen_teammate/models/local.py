@@ -8,11 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx2
 from pydantic import SecretStr
 
 from jiuwen_bus.errors import TeamError, UsageError, needs_extra
+from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.settings import Endpoint, ModelSettings, Price
-from jiuwen_teammate.threads import in_thread
 
 with needs_extra("local", "A local model"):
     import huggingface_hub
@@ -101,7 +102,7 @@ def find_weights(name: str) -> Path:
         if ggufs := sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file):
             return _download_gguf(repository, ggufs, quant.lower())
         folder = huggingface_hub.snapshot_download(repository, allow_patterns=["*.json", "model*.safetensors"])
-    except (OSError, ValueError, huggingface_hub.errors.HTTPError) as error:
+    except (OSError, ValueError, httpx2.HTTPError) as error:
         raise UsageError(f"Cannot fetch {repository} from the model hub: {str(error).splitlines()[0]}") from error
     return _converted(Path(str(folder)), label)
 

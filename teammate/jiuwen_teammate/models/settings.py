@@ -21,7 +21,7 @@ class Price(Value):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-    cached: float | None = Field(None, ge=0)
+    cached: float | None = Field(default=None, ge=0)
 
 
 class ModelSettings(Value):
@@ -31,7 +31,7 @@ class ModelSettings(Value):
     base_url: str | None = None
     api_key_env: str | None = None
     api: Literal["responses", "chat"] | None = None
-    context_tokens: int | None = Field(None, ge=2048)
+    context_tokens: int | None = Field(default=None, ge=2048)
     output_tokens: Count | None = None
     effort: str | None = None
     fallback: str | None = None
@@ -39,7 +39,7 @@ class ModelSettings(Value):
     native_tools: bool = True
     price: Price | None = None
     silence_seconds: Amount = 300  # with no byte from the server
-    outage_seconds: float = Field(60, ge=0)  # with no call getting through, before the round is paused
+    outage_seconds: float = Field(default=60, ge=0)  # with no call getting through, before the round is paused
     extra: dict[str, JsonValue] = {}  # added to each request's body
 
     @field_validator("id")

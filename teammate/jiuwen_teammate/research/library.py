@@ -6,15 +6,16 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.events import Found
 from jiuwen_bus.values import Sighting
+from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.research.index import Index
 from jiuwen_teammate.research.passage import Evidence, Passage
-from jiuwen_teammate.threads import in_thread
 
 T = TypeVar("T")
 
@@ -115,7 +116,8 @@ class Library:
             present = await self._with_index(Index.documents)
             for document in origins.keys() - present:
                 await self.index(document, await self.passages(document))
-            await self._with_index(lambda index: [index.remove(document) for document in present - origins.keys()])
+            for document in present - origins.keys():
+                await self._with_index(partial(Index.remove, document=document))
             self._indexed, self._origins = sources.manifest, origins
 
 

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Indexed
+from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, Unreadable, is_clutter, read_document
 from jiuwen_teammate.research.library import Library, Manifest, Source
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.web import WebError, WebSettings
-from jiuwen_teammate.threads import in_thread
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -29,7 +29,7 @@ def _is_address(source: str) -> bool:
 def name_sources(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
     """The sources as the team will remember them. Raises for one that does not exist."""
     names = []
-    for source in map(os.fspath, sources):
+    for source in (os.fspath(source) for source in sources):
         if not _is_address(source) and not (source and Path(source).expanduser().exists()):
             raise UsageError(f"The source `{source}` does not exist.")
         names.append(source if _is_address(source) else str(Path(source).expanduser().resolve()))

@@ -34,7 +34,7 @@ def vouch_for(bus: Bus, text: str) -> None:
         bus.post(Seen(addresses=sorted(new)))
 
 
-async def verify(work: Work, texts: dict[str, str]) -> dict[str, str]:
+async def verify(work: Work, texts: dict[str, str], *, last_try: bool = False) -> dict[str, str]:
     """Send what fails back to the writer. After the last try, return the texts that fail, with their claims marked."""
     round, faults, marked = work.round, [], {}
     given = _addresses_in("\n".join([round.goal, round.start.background, *round.corrections]))
@@ -50,7 +50,7 @@ async def verify(work: Work, texts: dict[str, str]) -> dict[str, str]:
         if faults
         else 0
     )
-    if faults and refusals < TRIES - 1:
+    if faults and not last_try and refusals < TRIES - 1:
         more = [f"…and {len(faults) - _MOST_SHOWN} more."] * (len(faults) > _MOST_SHOWN)
         # A small model has its few passages in view, and reads slowly.
         passages = "" if work.model.small else show_passages((await work.place.library.look_up(cited)).values())

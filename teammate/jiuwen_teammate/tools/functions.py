@@ -11,9 +11,9 @@ from pydantic_core import to_json
 
 from jiuwen_teammate.agent.tool import Approver, Signature, Tool, TryAgain, legal_name
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.research.verification import vouch_for
-from jiuwen_teammate.threads import in_thread
 
 
 async def run_outside(work: Work, call: Awaitable[Any]) -> str:

@@ -11,6 +11,7 @@ from jiuwen_bus.values import Sighting
 from jiuwen_teammate.agent.tool import Tool, TryAgain, reading_tool, tool
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.briefing import can_cite
+from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.tokens import count_tokens
 from jiuwen_teammate.research.charts import Kind, Series, draw
 from jiuwen_teammate.research.citations import cited_ids
@@ -20,7 +21,6 @@ from jiuwen_teammate.research.library import show_passages
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.sources import read_page
 from jiuwen_teammate.research.web import WebError
-from jiuwen_teammate.threads import in_thread
 from jiuwen_teammate.tools.files import store
 from jiuwen_teammate.workspace.paths import relative
 
@@ -30,7 +30,8 @@ _LABELS = re.compile(r"(?:\[?S\d{1,9}\]?[\s,，]*)+", re.I)
 
 async def _show(work: Work, sightings: list[Sighting]) -> str:
     """As many whole passages as fit, and at least one."""
-    library, room, kept = work.place.library, work.room, []
+    library, room = work.place.library, work.room
+    kept: list[Sighting] = []
     for sighting in sightings:
         room -= count_tokens((await library.passages(sighting.document))[sighting.number].text) + 50
         if room > 0 or not kept:

@@ -19,6 +19,7 @@ from jiuwen_bus.log import digest
 from jiuwen_bus.values import USER
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, Refused, is_versioned, shown
+from jiuwen_teammate.workspace.template import lay_out_member
 
 Signature = tuple[int, int, int] | None  # inode, size, time of change; None: no file
 _FOREIGN = (-1, -1, -1)  # a link, a folder or a file past the limit: neither read nor replaced
@@ -33,8 +34,8 @@ class Placed(NamedTuple):
 
 
 class Checkout:
-    def __init__(self, root: Path, files: Files) -> None:
-        self.root = root
+    def __init__(self, root: Path, files: Files, most_mb: float) -> None:
+        self.root, self._most_bytes = root, most_mb * 1e6
         self._files, self._bus = files, files.bus
         self._notes = root / ".run" / "checkout.json"
         self._notes.parent.mkdir(exist_ok=True)
@@ -167,6 +168,8 @@ class Checkout:
         with suppress(FileNotFoundError):
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
+        if path == f"{MEMBERS}/{target.parent.name}/AGENT.md":
+            lay_out_member(target.parent)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -194,7 +197,7 @@ class Checkout:
                 return _FOREIGN
             if not (stat.S_ISDIR if depth < len(parts) else stat.S_ISREG)(found.st_mode):
                 return _FOREIGN
-        if found.st_size > self._bus.board.setup.limits.file_mb * 1e6:
+        if found.st_size > self._most_bytes:
             return _FOREIGN
         return (found.st_ino, found.st_size, found.st_ctime_ns)
 

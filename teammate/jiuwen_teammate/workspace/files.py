@@ -8,7 +8,7 @@ from jiuwen_bus.board import file_key
 from jiuwen_bus.bus import Bus, read_event
 from jiuwen_bus.events import Event, Written, new_id
 from jiuwen_bus.state import HOLDING, TaskState, Version
-from jiuwen_bus.values import fold_name
+from jiuwen_bus.values import USER, fold_name
 from jiuwen_teammate.research.text import decode
 from jiuwen_teammate.workspace.paths import Refused, shown
 
@@ -56,7 +56,7 @@ class Files:
         data = await self.data(version)
         try:
             # What agents wrote is UTF-8, and comes back exactly. People's editors use other encodings too.
-            return data.decode() if version and version.task else decode(data)
+            return data.decode() if version and version.author != USER else decode(data)
         except ValueError:
             raise Refused(f"{shown(version.path) if version else 'It'} is not a text file.") from None
 

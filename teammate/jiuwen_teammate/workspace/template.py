@@ -1,11 +1,10 @@
 """The folders and files that a new team and a new member start with."""
 
+import json
 from collections.abc import Iterator
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-
-from jiuwen_teammate.workspace.paths import home
 
 _KEEP = ".gitkeep"
 
@@ -30,12 +29,11 @@ def lay_out_team(root: Path, *, is_new: bool) -> None:
     _lay_out("team", root, is_new)
 
 
-def lay_out_member(root: Path, member: str) -> None:
-    _lay_out("member", root / home(member), with_files=False)
+def lay_out_member(folder: Path) -> None:
+    _lay_out("member", folder, with_files=False)
 
 
-def agent_file(name: str, role: str) -> bytes:
-    import frontmatter
-
-    body = (files("workspace_template") / "member" / "AGENT.md").read_text("utf-8").replace("{name}", name)
-    return f"{frontmatter.dumps(frontmatter.Post(body, role=role))}\n".encode()
+def agent_file(role: str, instructions: str = "") -> bytes:
+    """JSON's strings are YAML's too."""
+    template = (files("workspace_template") / "member" / "AGENT.md").read_text("utf-8")
+    return template.format(role=json.dumps(role, ensure_ascii=False), instructions=instructions).encode()

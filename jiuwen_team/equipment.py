@@ -1,0 +1,141 @@
+"""The models, members and tools that a team or a swarm is given, from team.toml and from a program."""
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.values import Profile, fold_name
+from jiuwen_leader.roster import member_name_fault
+from jiuwen_team.members import Member, ToolLike, tool
+from jiuwen_team.settings import Settings, ToolSettings
+from jiuwen_teammate.models.settings import ModelSettings, resolve
+from jiuwen_teammate.tools.functions import FunctionTool
+from jiuwen_teammate.tools.messages import no_such
+from jiuwen_teammate.tools.toolbox import Toolbox, ToolSource
+
+SHELL = "shell"
+OWN_TOOLS = frozenset(
+    [
+        "read_file",
+        "list_files",
+        "grep",
+        "write_file",
+        "append_file",
+        "edit_file",
+        "complete_task",
+        "fail_task",
+        "review",
+        "send_message",
+        "ask_leader",
+        "search",
+        "fetch",
+        "chart",
+        "handoff",
+        "plan",
+        "answer",
+        "ask_user",
+        "update_memory",
+    ]
+)
+
+
+class Equipment:
+    def __init__(
+        self,
+        settings: Settings,
+        model: str | ModelSettings | None,
+        members: Sequence[Member],
+        tools: Sequence[ToolLike] = (),
+    ) -> None:
+        self.settings = settings
+        self.models = dict(settings.models)
+        self.functions: dict[str, FunctionTool] = {}
+        self.model = self._model_name(model or settings.model)
+        self.grantable = tuple(dict.fromkeys(map(self._tool_name, [*settings.recruit_tools, *tools])))
+        self.members: dict[str, Member] = {}
+        for member in members:
+            if fault := member_name_fault(member.name):
+                raise UsageError(f"A member cannot be called `{member.name}`: {fault}.")
+            if any(fold_name(name) == fold_name(member.name) for name in self.members):
+                raise UsageError(f"Two members are called `{member.name}`.")
+            self.members[member.name] = member
+        self.profiles = [self._profile(member) for member in self.members.values()]
+
+    def toolbox(self) -> Toolbox:
+        """Nothing is started until a member needs it."""
+        tables = self.settings.tools
+        return Toolbox({name: self._source(name, table) for name, table in tables.items()} | self.functions)
+
+    def _profile(self, member: Member) -> Profile:
+        """Only what was given is set, so that AGENT.md can supply the rest."""
+        given: dict[str, Any] = {
+            "role": member.role or None,
+            "instructions": member.instructions or None,
+            "model": self._model_name(member.model),
+            "effort": member.effort,
+            "tools": None if member.tools is None else tuple(dict.fromkeys(map(self._tool_name, member.tools))),
+        }
+        return Profile(name=member.name, **{key: value for key, value in given.items() if value is not None})
+
+    def _model_name(self, model: str | ModelSettings | None) -> str | None:
+        if not isinstance(model, ModelSettings):
+            return model and resolve(model, self.models) and model
+        name = model.id if self.models.get(model.id, model) == model else f"{model.id} #{len(self.models)}"
+        self.models[name] = model
+        return name
+
+    def _tool_name(self, given: ToolLike) -> str:
+        if isinstance(given, str):
+            if given not in (known := [SHELL, *self.settings.tools, *self.functions]):
+                raise UsageError(f"{no_such('tool', given, known)} Define it in a [tools.{given}] table.")
+            return given
+        function = given if isinstance(given, FunctionTool) else tool(given)
+        if function.name in OWN_TOOLS or self.functions.setdefault(function.name, function) != function:
+            raise UsageError(f"The name of the tool `{function.name}` is taken. Give it another: tool(name=…).")
+        return function.name
+
+    def _source(self, name: str, table: ToolSettings) -> ToolSource:
+        options: dict[str, Any] = table.model_dump(include={"approval", "repeatable"}, exclude_unset=True)
+        options |= {"scopes": frozenset(table.scopes)} if table.scopes else {}
+        if name in OWN_TOOLS:
+            raise UsageError(f"[tools.{name}]: that name is taken by a built-in tool.")
+        if table.python:
+            function = self._imported(name, table.python)
+            return replace(function if isinstance(function, FunctionTool) else tool(function), name=name, **options)
+        if table.team:
+            from jiuwen_team.team import Team
+
+            return replace(Team(table.team, model=self.model, config=self.settings).as_tool(), name=name, **options)
+        raise UsageError(f"[tools.{name}] needs one of python, command, url and team.")
+
+    def _imported(self, name: str, reference: str) -> Callable[..., Any]:
+        module, _, attribute = reference.rpartition(":")
+        path = self.settings.path(module)
+        folder, module = (path.parent, path.stem) if module.endswith(".py") else (self.settings.path("."), module)
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+        try:
+            function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
+        except Exception as error:
+            raise UsageError(f"[tools.{name}]: cannot load `{reference}` (write module:function): {error}") from error
+        return function
+
+
+def standing_members(settings: Settings) -> list[Member]:
+    """Those of team.toml, but for the ones that stand for the swarm."""
+    return [
+        Member(
+            name,
+            table.role or "",
+            instructions=table.instructions or "",
+            tools=table.tools,
+            model=table.model,
+            effort=table.effort,
+            workspace=table.workspace and settings.path(table.workspace),
+        )
+        for name, table in settings.members.items()
+        if not table.swarm
+    ]

@@ -1,0 +1,50 @@
+"""Where teams are kept, and opening one without leading it."""
+
+import os
+import unicodedata
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from jiuwen_bus.bus import Bus
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.home import DATABASE, open_log, read_log
+from jiuwen_bus.values import fold_name
+from jiuwen_teammate.workspace.paths import name_fault
+
+ROOT = ".agent_teams"
+TEMPORARY = ".temporary"
+
+
+def team_folder(root: str | os.PathLike[str], name: str, temporary: bool = False) -> Path:
+    if fault := "it begins with a dot or a space" if name.startswith((".", " ")) else name_fault(name):
+        raise UsageError(f"A team cannot be called {name!r}: {fault}.")
+    parent = Path(root).absolute() / (TEMPORARY if temporary else "")
+    if not (parent / name).exists() and parent.is_dir():  # the same team on every file system
+        name = next((path.name for path in parent.iterdir() if fold_name(path.name) == fold_name(name)), name)
+    return parent / unicodedata.normalize("NFC", name)
+
+
+def existing_folder(root: str | os.PathLike[str], name: str) -> Path:
+    """The team of that name: the temporary one while there is no other."""
+    lasting, temporary = team_folder(root, name), team_folder(root, name, temporary=True)
+    return temporary if (temporary / DATABASE).exists() and not (lasting / DATABASE).exists() else lasting
+
+
+def team_folders(root: str | os.PathLike[str]) -> list[Path]:
+    found = [*Path(root).glob(f"[!.]*/{DATABASE}"), *Path(root).glob(f"{TEMPORARY}/*/{DATABASE}")]
+    return sorted(path.parent.absolute() for path in found)
+
+
+@asynccontextmanager
+async def connected(folder: Path, bus: str | None = None) -> AsyncIterator[Bus]:
+    """The live board, on the team's home bus. Events can be written."""
+    async with Bus.open(await open_log(folder, bus, copy=(folder / DATABASE).exists())) as opened:
+        yield opened
+
+
+@asynccontextmanager
+async def inspected(folder: Path, bus: str | None = None) -> AsyncIterator[Bus]:
+    """The board as the team's folder has it, with no server; or, if `bus` is given, as that has it."""
+    async with connected(folder, bus) if bus else Bus.open(read_log(folder)) as opened:
+        yield opened

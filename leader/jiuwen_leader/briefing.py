@@ -1,0 +1,147 @@
+"""What the leader is told."""
+
+from collections import Counter
+
+from jiuwen_bus.state import Notice, PastRound, TaskState
+from jiuwen_leader.team_skills import load_team_skill
+from jiuwen_teammate.agent.context import fit
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.briefing import allowance, ground_rules, show_notices, show_result, team_memory, text_at
+from jiuwen_teammate.language import is_chinese
+from jiuwen_teammate.models.tokens import clip, count_tokens
+from jiuwen_teammate.prompts import prompt, sections
+from jiuwen_teammate.skills import SHARED_SKILLS, list_skills, skills_in
+from jiuwen_teammate.workspace.paths import SHARED, shown
+
+PROMPTS = "jiuwen_leader.prompts"
+_OUTLINE = f"{SHARED_SKILLS}/research-report/outline.md"
+
+
+async def first_prompt(work: Work) -> tuple[str, str]:
+    """The system prompt, and the goal with what the leader needs to plan it."""
+    round = work.round
+    goal = fit(work, round.goal, work.model.room // 3)
+    earlier = ("Earlier rounds", _earlier_rounds(work.board.past, allowance(work, 3000)))
+    if work.model.small:
+        rules = await text_at(work, _OUTLINE) or "You plan a document."
+        system = sections(rules.strip(), "用中文写。" * is_chinese(round.goal), await team_memory(work))
+        return system, sections(earlier, ("What the sources cover", await _subjects(work)), ("Goal", goal))
+    skills = list_skills(await skills_in(work.files, SHARED_SKILLS), round.goal, allowance(work, 600))
+    system = sections(prompt("leader", PROMPTS), ground_rules(work), await team_memory(work), ("Skills", skills))
+    followed = (await load_team_skill(work.files, round.bound.skill)).text if round.bound else ""
+    return system, sections(
+        ("Members", _roster(work)),
+        ("Tools that recruits get, unless you list fewer", ", ".join(work.board.setup.tools)),
+        ("Sources that teammates can search", await _sources(work)),
+        earlier,
+        ("Files in the workspace", _files(work)),
+        ("Background", clip(round.start.background, allowance(work, 3000))),
+        ("The skill to follow", fit(work, followed, work.model.room // 4)),
+        ("Goal", goal),
+    )
+
+
+def _roster(work: Work) -> str:
+    return "\n".join(
+        f"- {member.name}: {clip(member.role, 100)}" + (f" (tools: {', '.join(member.tools)})" if member.tools else "")
+        for member in work.board.members.values()
+    )
+
+
+def _earlier_rounds(past: list[PastRound], tokens: int) -> str:
+    """The latest ones, the last at greatest length."""
+    shown_rounds: list[str] = []
+    for round in reversed(past):
+        text = f"Round {round.number} ({round.status}): {clip(round.goal, tokens // 6)}"
+        text += f"\nAnswer: {clip(round.answer, tokens // 3)}"
+        text += f"\nFiles: {clip(', '.join(round.artifacts), 100)}" if round.artifacts else ""
+        shown_rounds.append(text)
+        if (tokens := tokens - count_tokens(text)) < 150:
+            break
+    return "\n\n".join(reversed(shown_rounds))
+
+
+def _some(names: list[str], tokens: int) -> str:
+    listing = clip(", ".join(names[:tokens]), tokens)
+    return f"{listing} ({len(names)} in all)" if listing.endswith("…") else listing
+
+
+def _files(work: Work) -> str:
+    newest = sorted(work.files.below(SHARED), key=lambda version: -version.position)
+    return _some([shown(v.path) for v in newest if not v.path.startswith(SHARED_SKILLS)], allowance(work, 400))
+
+
+async def _sources(work: Work) -> str:
+    names = [origin for origin, source in (await work.place.library.manifest()).items() if source.document]
+    return _some(["the web"] * work.board.setup.web + names, allowance(work, 400))
+
+
+async def _subjects(work: Work) -> str:
+    """A small model cannot look for itself: each document's first headings, those nearest the goal first."""
+    library = work.place.library
+    documents = [sighting.document for sighting in await library.search(work.round.goal, 12)]
+    documents += [source.document for source in (await library.manifest()).values() if source.document]
+    lines = []
+    for document in list(dict.fromkeys(documents))[:12]:
+        passages = await library.passages(document)
+        headings = [p.place for p in passages if p.place and not p.place.startswith(("page ", "slide "))]
+        lines.append("- " + clip("; ".join(dict.fromkeys(headings)) or " ".join(passages[0].text.split()), 45))
+    return "\n".join(lines)
+
+
+def _standing(task: TaskState, tokens: int) -> str:
+    if task.status == "done":
+        return show_result(task, tokens)
+    cause = "a task that it depends on failed" if task.status == "blocked" else clip(task.note, 200)
+    return f"- {task.id}: NOT DONE ({task.status}). {cause}".strip()
+
+
+def show_news(work: Work, notices: list[Notice]) -> str:
+    round, parts = work.round, []
+    for notice in notices:
+        if notice.kind == "message":
+            parts.append(show_notices([notice]))
+        elif notice.kind == "question":
+            asked = round.questions[notice.about].asked
+            wanted = "approval" if asked.approval else "answer"
+            parts.append(f"Task {asked.task} ({asked.sender}) waits for your {wanted}: {asked.text}")
+        elif notice.kind == "failure":
+            waiting = _some(round.downstream(notice.about), 100)
+            parts.append(
+                f"Task {notice.about} failed for good: {notice.text}\n"
+                + (f"These wait for it: {waiting}. " if waiting else "")
+                + "Plan again, or reply in words to go on without it."
+            )
+        else:
+            parts.append(_settled(work))
+    if round.active and any(notice.sender == "user" for notice in notices):
+        parts.append(
+            f"The tasks now:\n{_open_tasks(work)}\nPass on what matters with send_message, or change the plan."
+        )
+    return "\n\n".join(parts)
+
+
+def _settled(work: Work) -> str:
+    round = work.round
+    tasks = sorted(round.tasks.values(), key=lambda task: task.status == "done")
+    share = max(30, allowance(work, 12_000) // max(1, len(tasks)))
+    results = fit(
+        work, "\n".join(_standing(task, min(share, 1000)) for task in tasks), max(600, allowance(work, 12_000))
+    )
+    if work.model.small:
+        return sections(results, prompt("small_summary", PROMPTS))
+    closing = "Your answer also becomes the report's summary: give the main findings." if round.report else ""
+    return sections(
+        f"All tasks have settled.\n{results}", ("What the user has said since", "\n".join(round.corrections)), closing
+    )
+
+
+def _open_tasks(work: Work) -> str:
+    tasks = work.round.tasks.values()
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(task.status for task in tasks).items())
+    lines = [f"- {t.id} ({t.status}, {t.member or 'anyone'}): {t.spec.title}" for t in tasks if t.status != "done"]
+    return clip("\n".join([counts, *lines]), allowance(work, 1500))
+
+
+async def recap(work: Work) -> str:
+    return sections(("Members", _roster(work)), ("Tasks", _open_tasks(work)))

@@ -1,0 +1,129 @@
+"""Ending a round: the report is assembled, citations are numbered, and what is missing is said."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from jiuwen_bus.events import Ended, Ending
+from jiuwen_bus.state import Round, Version
+from jiuwen_bus.values import LEADER, USER, fold_name
+from jiuwen_leader.extractor import digest_of
+from jiuwen_leader.progress import artifacts_of, missing_tasks, progress_so_far
+from jiuwen_leader.report import WORDS, assemble
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.language import is_chinese, length_of
+from jiuwen_teammate.models.tokens import clip
+from jiuwen_teammate.research.citations import cited_ids, count_unverified, number
+from jiuwen_teammate.research.verification import is_prose, verify
+from jiuwen_teammate.tools.files import text_of
+from jiuwen_teammate.workspace.paths import Refused, locate, shown
+
+_REPORT_LENGTH = 150  # words; a shorter file is a note, not a report
+_IMAGE = re.compile(r"(!\[[^\]\n]*\]\()([^)\s]+)(?=[)\s])")
+
+
+async def deliver(work: Work, answer: str, overtaken: Callable[[], bool] = lambda: False) -> None:
+    """End the round with this answer, unless news for the leader comes first."""
+    answer = (await verify(work, {"your answer": answer})).get("your answer", answer)
+    await _end(work, answer, answer, not missing_tasks(work.round), overtaken)
+
+
+async def deliver_without_leader(work: Work, cause: str) -> None:
+    answer = f"No answer could be given: {cause}\n\n{progress_so_far(work.round)}".strip()
+    await _end(work, answer, "", False, lambda: False)
+
+
+async def _end(work: Work, answer: str, summary: str, whole: bool, overtaken: Callable[[], bool]) -> None:
+    round, chinese = work.round, is_chinese(work.round.goal)
+    if missing := missing_tasks(round):
+        lines = [f"- {t.id} ({t.spec.title}): {t.note if t.status == 'failed' else 'cancelled'}" for t in missing]
+        answer = f"{answer}\n\n{WORDS['partial'][chinese]}\n{clip(chr(10).join(lines), 2000)}"
+    if round.report:
+        await _assemble_report(work, summary)
+    artifacts, report = artifacts_of(work.board), _the_report(round)
+    unverified = sum([await _finish_document(work, path, path == report) for path in artifacts if is_prose(path)])
+    answer = await _numbered(work, answer)
+    some_done = any(task.status == "done" for task in round.tasks.values())
+    status: Ending = "done" if whole else "partial" if some_done else "failed"
+    remembers = (round.tasks or round.corrections or whole) and not (round.start.solo or round.start.temporary)
+    digest = work.bus.log.put_blob(digest_of(round, status, answer).encode()) if remembers else None
+    while round.open and not round.active and not overtaken():
+        work.bus.require(work.held)
+        ended = Ended(
+            expects=work.held | work.board.expect("inbox:", "plan"),
+            status=status,
+            answer=answer,
+            artifacts=artifacts,
+            unverified=unverified + (0 if round.report else count_unverified(answer)),
+            digest=digest,
+        )
+        await work.bus.commit(ended.model_copy(update={"id": work.effect or ended.id}))
+
+
+def _the_report(round: Round) -> str | None:
+    """The assembled document, or else the one report file that the plan leads up to."""
+    if round.report:
+        return round.report.path
+    last = (task for task in round.tasks.values() if task.id not in round.dependents)
+    reports = [path for task in last for path in task.spec.outputs if path.startswith("artifacts/reports/")]
+    return reports[0] if len(reports) == 1 else None
+
+
+async def _assemble_report(work: Work, summary: str) -> None:
+    round, report = work.round, work.round.report
+    assert report
+    parts: list[tuple[str, str | None]] = []
+    for path in report.sections:
+        tasks = [round.tasks[name] for name in round.declared.get(fold_name(path), ())]
+        version = await work.files.latest(locate(path))
+        # What a failed task left has passed no check.
+        accepted = version and (not tasks or any(task.status == "done" for task in tasks))
+        heading = tasks[0].spec.title if tasks else posixpath.splitext(posixpath.basename(path))[0]
+        text = None
+        with suppress(Refused):
+            text = _moved(work, await text_of(work, version), path, report.path) if accepted else None
+        parts.append((heading, text))
+    if any(text for _, text in parts):
+        text = assemble(report.title, summary, parts, is_chinese(round.goal))
+        await work.files.put(locate(report.path), text.encode(), LEADER, work.held)
+
+
+def _moved(work: Work, text: str, written_at: str, shown_at: str) -> str:
+    """Make pictures' paths relative to the document that shows them. Models give them from the workspace's root."""
+
+    def repoint(image: re.Match[str]) -> str:
+        for path in (posixpath.join(posixpath.dirname(written_at), image[2]), image[2]):
+            with suppress(Refused):
+                if version := work.files.version(locate(path)):
+                    return image[1] + posixpath.relpath(f"/{shown(version.path)}", f"/{posixpath.dirname(shown_at)}")
+        return image[0]
+
+    return _IMAGE.sub(repoint, text)
+
+
+async def _numbered(work: Work, text: str) -> str:
+    if not (ids := cited_ids(text)):
+        return text
+    return number(text, await work.place.library.look_up(ids), is_chinese(text))
+
+
+async def _finish_document(work: Work, path: str, is_report: bool) -> int:
+    """Number its citations, and return how many of its claims are unverified."""
+    round, text = work.round, ""
+
+    async def finished(version: Version | None) -> bytes:
+        nonlocal text
+        text = _moved(work, await text_of(work, version), path, path)
+        if (author := round.tasks.get(version.task or "") if version else None) and author.status != "done":
+            text = (await verify(work, {path: text}, last_try=True)).get(path, text)
+        if is_report and not cited_ids(text) and (round.searched or round.report or length_of(text) > _REPORT_LENGTH):
+            note = WORDS["no evidence" if round.searched else "no sources"][is_chinese(text)]
+            text = text if note in text else f"{text.rstrip()}\n\n> {note}\n"
+        return (text := await _numbered(work, text)).encode()
+
+    with suppress(Refused):
+        version = await work.files.latest(locate(path))
+        if version and await finished(version) != await work.files.data(version) and version.author != USER:
+            await work.files.write(version.path, finished, LEADER, held=work.held)
+    return count_unverified(text)

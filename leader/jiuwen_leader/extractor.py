@@ -1,0 +1,117 @@
+"""After a round, an agent proposes changes to single entries of the team's memory, and code writes the file."""
+
+import logging
+
+from pydantic import BaseModel, Field
+
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.events import Remembered
+from jiuwen_bus.state import Round, Version
+from jiuwen_leader.briefing import PROMPTS
+from jiuwen_leader.roster import EXTRACTOR
+from jiuwen_teammate import memory
+from jiuwen_teammate.agent.guards import Stuck
+from jiuwen_teammate.agent.loop import Agent, take_turn
+from jiuwen_teammate.agent.steps import History, Rested, steps_topic
+from jiuwen_teammate.agent.tool import Final, closing_tool
+from jiuwen_teammate.agent.work import Work, Workplace
+from jiuwen_teammate.briefing import allowance, text_at
+from jiuwen_teammate.budget import BudgetSpent
+from jiuwen_teammate.models.failures import RequestFailed
+from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.models.tokens import clip
+from jiuwen_teammate.prompts import prompt, sections
+from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused
+
+logger = logging.getLogger("jiuwen_team")
+
+MOST_TRIES = 5
+
+
+class NewEntry(BaseModel):
+    kind: memory.Kind
+    title: str = Field(min_length=1, max_length=200)
+    text: str = Field(min_length=1, max_length=4000)
+
+
+def digest_of(round: Round, status: str, answer: str) -> str:
+    """The record of a round. It holds what agents and the user said, and no text of a source."""
+    share = max(20, 2500 // max(1, len(round.tasks)))
+    tasks = [
+        f"- {t.id} ({t.member}, {t.status}): {t.spec.title}. {clip(t.summary, min(share, 300))}"
+        for t in sorted(round.tasks.values(), key=lambda task: task.status == "done")[:200]
+    ]
+    return sections(
+        (f"The goal of round {round.number}", clip(round.goal, 1500)),
+        ("The user's corrections", clip("\n".join(round.corrections), 1500)),
+        ("Failures", clip("\n".join(round.mishaps), 1000)),
+        ("The plan and its results", clip("\n".join(tasks), 3500)),
+        (f"The answer ({status})", clip(answer, 1500)),
+    )
+
+
+async def remember(place: Workplace, lead: dict[str, int]) -> None:
+    """Extract from each round that is still owed. A failure changes nothing, and waits for the team's next run."""
+    for digest, round in list(place.bus.board.unremembered.items()):
+        try:
+            await _extract(place, lead, digest, round)
+        except (Stuck, RequestFailed, TeamError, BudgetSpent, Refused) as error:
+            logger.warning("Round %d is not in the team's memory yet, and is tried again next time: %s", round, error)
+
+
+async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: int) -> None:
+    done = Remembered(expects=lead, digest=digest)
+    for attempt in range(MOST_TRIES):
+        history = History(place.bus.log, steps_topic(round, f"{EXTRACTOR} {digest}", attempt), lead["lead"])
+        await history.load()
+        if not history.resting:
+            break
+    else:
+        logger.warning("Round %d is left out of the team's memory after %d tries.", round, MOST_TRIES)
+        await place.bus.commit(done)
+        return
+    work = Work(place, EXTRACTOR, await place.model_of(EXTRACTOR), history, lead)
+    await work.files.latest(TEAM_MEMORY)
+    before = memory.parse(await text_at(work, TEAM_MEMORY))
+
+    @closing_tool
+    async def update_memory(work: Work, add: list[NewEntry] | None = None, remove: list[str] | None = None) -> str:
+        """Add entries, and remove entries by their titles."""
+
+        async def changed(current: Version | None) -> bytes:
+            text = await work.files.text(current) if current else ""
+            seen = {entry[:3] for entry in before}
+            fresh = {memory.title_key(entry.title) for entry in memory.parse(text) if entry[:3] not in seen}
+            # What a person wrote while the model was thinking stands.
+            added = [(e.kind, e.title, e.text) for e in add or () if memory.title_key(e.title) not in fresh]
+            removed = [title for title in remove or () if memory.title_key(title) not in fresh]
+            return memory.change(text, added, removed, f"round {round}").encode()
+
+        if add or remove:
+            await work.files.write(TEAM_MEMORY, changed, EXTRACTOR, held=lead, effect=work.effect)
+        await work.bus.commit(done)
+        return Final("The memory is updated.")
+
+    async def nothing_to_keep(work: Work, text: str) -> None:
+        await work.bus.commit(done)
+
+    small = work.model.small
+    if not history.steps:
+        record = clip((await place.bus.log.get_blob(digest)).decode(), 700 if small else work.model.room // 2)
+        known = memory.recall(before, record, allowance(work, 3000))
+        system = prompt("small_extractor" if small else "extractor", PROMPTS)
+        history.begin(system, sections(("The memory now", known), record))
+    tool = update_memory.narrowed(_one_short_entry) if small else update_memory
+    try:
+        await take_turn(Agent(work, [tool], nothing_to_keep, must_call=True))
+    except (Stuck, RequestFailed):
+        history.add(Rested())  # the next try starts afresh
+        raise
+
+
+def _one_short_entry(schema: Json) -> None:
+    del schema["properties"]["remove"]
+    schema["required"] = ["add"]
+    schema["properties"]["add"] |= {"minItems": 1, "maxItems": 1}
+    fields = schema["properties"]["add"]["items"]["properties"]
+    fields["title"]["maxLength"], fields["text"]["maxLength"] = 80, 400

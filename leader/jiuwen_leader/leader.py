@@ -1,0 +1,148 @@
+"""The leader's turns. Its model is called when something needs a decision, and never for progress."""
+
+import logging
+import re
+from functools import partial
+
+from jiuwen_bus.events import Answered, Sent
+from jiuwen_bus.state import Notice
+from jiuwen_bus.values import LEADER, USER
+from jiuwen_leader import briefing
+from jiuwen_leader.delivery import deliver, deliver_without_leader
+from jiuwen_leader.tools import answer, ask_user, outline_tool, plan
+from jiuwen_teammate.agent.context import fit
+from jiuwen_teammate.agent.guards import Stuck
+from jiuwen_teammate.agent.loop import Agent, take_turn
+from jiuwen_teammate.agent.steps import History, Rested, Told, steps_topic
+from jiuwen_teammate.agent.tool import Tool, TryAgain
+from jiuwen_teammate.agent.work import Work, Workplace
+from jiuwen_teammate.budget import BudgetSpent, exhausted
+from jiuwen_teammate.models.failures import RequestFailed
+from jiuwen_teammate.tools.files import READING
+from jiuwen_teammate.tools.messages import send_message
+from jiuwen_teammate.tools.research import research_tools
+
+logger = logging.getLogger("jiuwen_team")
+
+_IDLE = "No task is running. Give the answer, or plan more."
+_REMINDER = "Call `answer` with `approved` true or false for: "
+_MOST_NUDGES = 3
+
+
+def leader_topic(round: int) -> str:
+    return steps_topic(round, LEADER)
+
+
+async def lead_round(place: Workplace, lead: dict[str, int]) -> None:
+    """Lead the open round to its end. Raises BudgetSpent once no task is running any more."""
+    board = place.bus.board
+    history = History(place.bus.log, leader_topic(board.current.number), lead["lead"])
+    await history.load()
+    leader = _Leader(Work(place, LEADER, await place.model_of(LEADER), history, lead | board.expect("round")))
+    try:
+        await leader.run()
+    except BudgetSpent:
+        await place.bus.until(lambda: not board.current.owned)  # replies that are on their way are paid for
+        raise
+
+
+class _Leader:
+    def __init__(self, work: Work) -> None:
+        self.work, self.round, self.history = work, work.round, work.history
+
+    async def run(self) -> None:
+        work, round, history = self.work, self.round, self.history
+        if not history.steps:
+            history.begin(*await briefing.first_prompt(work))
+            if round.tasks:  # a program gave the plan
+                history.add(Rested())
+        while round.open:
+            if history.resting:
+                await work.bus.until(lambda: self._is_needed() or not round.active or self._is_out_of_budget())
+                if not self._is_needed() and round.active:
+                    raise BudgetSpent(exhausted(work.board))
+                if self._is_needed():
+                    await self._hear()
+                elif sum(step == Told(text=_IDLE) for step in history.steps) < _MOST_NUDGES:
+                    history.add(Told(text=_IDLE))
+                else:
+                    return await deliver_without_leader(work, "it gave no answer")
+            try:
+                tools, must_call = self._tools()
+                await take_turn(
+                    Agent(work, tools, self._on_reply, self._hear, partial(briefing.recap, work), must_call)
+                )
+            except (Stuck, RequestFailed) as error:
+                await self._after_failure(str(error))
+        return None
+
+    def _is_out_of_budget(self) -> bool:
+        return not self.round.owned and bool(exhausted(self.work.board))
+
+    def _tools(self) -> tuple[list[Tool], bool]:
+        if not self.work.model.small:
+            return [plan, answer, send_message, ask_user, *READING, *research_tools(self.work)], False
+        if not self.round.tasks:
+            return [outline_tool()], True
+        return ([answer], True) if self.round.unanswered(LEADER) else ([], False)
+
+    def _unread(self) -> list[Notice]:
+        """Without those that no longer hold."""
+        round, unread = self.round, self.round.inbox[self.history.heard :]
+        if not unread:
+            return []
+        waiting = {asked.id for asked in round.unanswered(LEADER)}
+        notices = [
+            notice
+            for notice in unread
+            if notice.kind == "message"
+            or (notice.kind == "question" and notice.about in waiting)
+            or (notice.kind == "failure" and round.tasks[notice.about].status == "failed")
+        ]
+        settled = not round.active and any(notice.kind == "settled" for notice in unread)
+        return notices + [Notice("settled")] * settled
+
+    def _is_needed(self) -> bool:
+        return any(notice.kind != "message" or notice.sender == USER for notice in self._unread())
+
+    async def _hear(self) -> None:
+        if notices := self._unread():
+            text = fit(self.work, briefing.show_news(self.work, notices), self.work.model.room // 3)
+            self.history.add(Told(text=text, heard=len(self.round.inbox)))
+
+    async def _on_reply(self, work: Work, text: str) -> None:
+        """A plain reply answers a waiting question. On a settled board, it answers the user."""
+        if work.effect in work.board.seen:
+            return
+        heard = {notice.about for notice in self.round.inbox[: self.history.heard]}
+        if waiting := [asked for asked in self.round.unanswered(LEADER) if asked.id in heard]:
+            last = self.history.steps[-2]
+            reminded = isinstance(last, Told) and last.text.startswith(_REMINDER)
+            approvals = [asked.task or "" for asked in waiting if asked.approval]
+            if approvals and not reminded and not re.match(r"\W*approved\b[.!]", text, re.I):
+                raise TryAgain(_REMINDER + ", ".join(approvals))
+            await self._answer_all(text, approved=bool(approvals) and not reminded, only=heard)
+        elif not self.round.active and not self._is_needed():
+            await deliver(work, text, self._is_needed)
+        elif self._was_addressed():
+            await work.decide(lambda: Sent(sender=LEADER, to=[USER], text=text))
+
+    def _was_addressed(self) -> bool:
+        told = next(step for step in reversed(self.history.steps) if isinstance(step, Told) and not step.error)
+        return f"Message from {USER}:" in told.text
+
+    async def _answer_all(self, text: str, approved: bool, only: set[str] | None = None) -> None:
+        for asked in self.round.unanswered(LEADER):
+            if only is None or asked.id in only:
+                verdict = approved if asked.approval else None
+                event = Answered(expects=self.work.held, question=asked.id, sender=LEADER, text=text, approved=verdict)
+                await self.work.bus.commit(event)
+
+    async def _after_failure(self, cause: str) -> None:
+        """The tasks go on without the leader. If none is left, code gives the answer."""
+        self.history.add(Rested())
+        if self.round.active:
+            logger.warning("The leader's turn failed: %s", cause)
+            await self._answer_all("The leader cannot answer. Decide yourself, or call fail_task.", approved=False)
+        elif not self._is_needed():
+            await deliver_without_leader(self.work, cause)

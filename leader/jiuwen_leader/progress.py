@@ -1,0 +1,39 @@
+"""What a round has achieved and what it lacks, read off the board."""
+
+from jiuwen_bus.board import Board
+from jiuwen_bus.state import Round, TaskState
+from jiuwen_bus.values import fold_name
+from jiuwen_teammate.models.tokens import clip
+from jiuwen_teammate.workspace.paths import SHARED, shown
+
+
+def missing_tasks(round: Round) -> list[TaskState]:
+    """Those that failed or never could start, unless other tasks left the same files in their place."""
+
+    def left_by_another(task: TaskState, path: str) -> bool:
+        others = (round.tasks[name] for name in round.declared[fold_name(path)])
+        return any(other.status == "done" and task.id not in round.downstream(other.id) for other in others)
+
+    return [
+        task
+        for task in round.tasks.values()
+        if task.status in ("failed", "blocked")
+        and not (task.spec.outputs and all(left_by_another(task, path) for path in task.spec.outputs))
+    ]
+
+
+def artifacts_of(board: Board) -> list[str]:
+    """What the round wrote in the shared workspace. A report stands first, and for its sections."""
+    round, report = board.current, board.current.report
+    paths = [
+        shown(path) for key, path in round.written.items() if path.startswith(f"{SHARED}/") and board.files[key].blob
+    ]
+    if not report or not any(fold_name(path) == fold_name(report.path) for path in paths):
+        return paths
+    inside = {fold_name(path) for path in (report.path, *report.sections)}
+    return [report.path, *(path for path in paths if fold_name(path) not in inside)]
+
+
+def progress_so_far(round: Round) -> str:
+    done = [f"- {task.id}: {clip(task.summary, 200)}" for task in round.tasks.values() if task.status == "done"]
+    return clip("\n".join([f"{len(done)} of {len(round.tasks)} tasks are done.", *done]), 4000) if round.tasks else ""

@@ -1,0 +1,60 @@
+"""Who is on the team: from the settings, from AGENT.md files, and from earlier rounds."""
+
+import asyncio
+import re
+from collections.abc import Collection, Mapping
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.values import LEADER, USER, Profile, fold_name
+from jiuwen_teammate.skills import front_matter
+from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.workspace.paths import MEMBERS, Refused, home, name_fault
+from jiuwen_teammate.workspace.template import agent_file
+
+EXTRACTOR = "extractor"
+_AGENT_FILE = re.compile(rf"{MEMBERS}/([^/]+)_workspace/AGENT\.md", re.I)
+
+
+def member_name_fault(name: str) -> str | None:
+    if fold_name(name) in (LEADER, USER, EXTRACTOR, "all"):
+        return "that name is reserved"
+    return "it is too long" if len(name) > 50 else name_fault(name)
+
+
+def listed(value: object) -> tuple[str, ...]:
+    """A YAML list, or names with commas between them."""
+    items = value if isinstance(value, list) else re.split("[,，]", str(value or ""))
+    return tuple(name for item in items if (name := str(item).strip()))
+
+
+async def gather_roster(files: Files, configured: Collection[Profile], grantable: Collection[str]) -> list[Profile]:
+    """The settings overrule AGENT.md. A recruit keeps only those tools that the leader may still grant."""
+    roster = {
+        fold_name(name): Profile(name=name, role=known.role, tools=tuple(t for t in known.tools if t in grantable))
+        for name, known in files.bus.board.members.items()
+    }
+    for version in files.below(MEMBERS):
+        if (found := _AGENT_FILE.fullmatch(version.path)) and not member_name_fault(found[1]):
+            try:
+                fields, body = front_matter(await files.text(version))
+            except (ValueError, Refused) as error:
+                raise UsageError(f"Cannot read {version.path}: {error}") from None
+            known = roster.get(fold_name(found[1]))
+            summary = next((line.strip() for line in body.splitlines() if line.strip(" ")[:1] not in "#"), "")
+            roster[fold_name(found[1])] = Profile(
+                name=known.name if known else found[1],
+                role=str(fields.get("role") or fields.get("description") or (known and known.role) or summary[:200]),
+                model=str(fields["model"]) if fields.get("model") else None,
+                effort=str(fields["effort"]) if fields.get("effort") else None,
+                tools=listed(fields["tools"]) if "tools" in fields else known.tools if known else (),
+            )
+    for profile in configured:
+        known = roster.get(key := fold_name(profile.name), profile)
+        roster[key] = known.model_copy(update={**profile.model_dump(exclude_unset=True), "name": known.name})
+    return list(roster.values())
+
+
+async def house(files: Files, members: Collection[Profile], instructions: Mapping[str, str] | None = None) -> None:
+    """Give each member that has no AGENT.md one, and with it a folder."""
+    wanted = {f"{home(m.name)}/AGENT.md": agent_file(m.role, (instructions or {}).get(m.name, "")) for m in members}
+    await asyncio.gather(*(files.put(path, text, LEADER) for path, text in wanted.items() if not files.version(path)))

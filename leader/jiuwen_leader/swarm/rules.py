@@ -1,0 +1,54 @@
+"""Who may hand a conversation to whom, and when that has gone too far."""
+
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.events import Acted
+from jiuwen_bus.values import Count, Value
+from jiuwen_teammate.tools.messages import no_such
+
+
+class SwarmRules(Value):
+    """The `[swarm]` table of team.toml."""
+
+    entry: str | None = None  # left out: the first agent
+    edges: list[tuple[str, str]] | None = None  # left out: anyone to anyone
+    approve: list[tuple[str, str]] = []  # handoffs that wait for a person
+    share: Literal["conversation", "everything", "note"] = "conversation"
+    max_handoffs: int = 8  # for one user message
+    termination_pattern: str = "FINISHED"
+    max_turns: Count = 20
+
+    def check(self, agents: Collection[str]) -> None:
+        if not agents:
+            raise UsageError("A swarm needs agents. Add [members.NAME] tables to team.toml.")
+        if self.entry is not None and self.entry not in agents:
+            raise UsageError(f"The swarm's entry is wrong. {no_such('agent', self.entry, agents)}")
+        for edge in [*(self.edges or ()), *self.approve]:
+            if unknown := [name for name in edge if name not in agents]:
+                raise UsageError(f"The edge {' -> '.join(edge)} leads nowhere. {no_such('agent', unknown[0], agents)}")
+            if edge[0] == edge[1]:
+                raise UsageError(f"The edge {' -> '.join(edge)} leads back to its start.")
+        if self.max_handoffs < 0 or not self.termination_pattern.strip():
+            raise UsageError("max_handoffs may not be negative, and termination_pattern may not be empty.")
+
+    def targets(self, sender: str, agents: Collection[str], returns: Collection[str]) -> list[str]:
+        """Control may always go back to an agent that waits for it."""
+        edges = self.edges
+        return [to for to in agents if to != sender and (edges is None or (sender, to) in edges or to in returns)]
+
+    def ends(self, reply: str) -> bool:
+        letter = "[A-Za-z0-9_]" if self.termination_pattern.isascii() else r"\w"
+        return bool(re.search(f"(?<!{letter}){re.escape(self.termination_pattern)}(?!{letter})", reply))
+
+    def tripped(self, earlier: list[Acted], part: Acted) -> str | None:
+        """Why this handoff must not be made, after the earlier ones for the same message."""
+        if len(earlier) >= self.max_handoffs:
+            return f"{self.max_handoffs} handoffs did not settle it"
+        if any(
+            (old.sender, old.handoff, old.findings) == (part.sender, part.handoff, part.findings) for old in earlier
+        ):
+            return "the agents went round in circles, with nothing new"
+        return None

@@ -1,0 +1,50 @@
+"""What the active agent sees of its thread."""
+
+from jiuwen_bus.board import Board
+from jiuwen_bus.events import Acted
+from jiuwen_leader.swarm.rules import SwarmRules
+from jiuwen_teammate.prompts import sections
+
+
+def show_handoff(part: Acted) -> str:
+    assert part.handoff
+    note = part.handoff
+    lists = {"Done": note.completed, "Evidence": note.evidence_ids, "Open": note.open_questions}
+    lines = [f"[Handoff from {part.sender} to {note.target}] {note.reason}"]
+    lines += [f"{label}: {'; '.join(items)}" for label, items in lists.items() if items]
+    if note.allowed_scopes is not None:
+        lines.append(f"Allowed scopes: {', '.join(note.allowed_scopes) or 'none'}")
+    if note.return_to:
+        lines.append(f"Control returns to {note.return_to} when this part is done.")
+    return "\n".join(lines)
+
+
+def _show_parts(parts: list[Acted], agent: str, rules: SwarmRules) -> str:
+    lines = []
+    for part in parts:
+        for_agent = part.handoff is not None and part.handoff.target == agent
+        for finding in part.findings:
+            if part.sender == agent or rules.share == "everything" or (finding.passed_on and for_agent):
+                lines.append(f"[{part.sender} called {finding.call}] {finding.text}")
+        if part.handoff and (for_agent or rules.share != "note"):
+            lines.append(show_handoff(part))
+    return "\n".join(lines)
+
+
+def exchanges(board: Board, agent: str, rules: SwarmRules) -> list[tuple[str, str]]:
+    """Each message with its reply; the last is the present one, which has none yet."""
+    rounds = [(past.number, past.goal, past.answer) for past in board.past] + [
+        (board.current.number, board.current.goal, "")
+    ]
+    seen = []
+    for number, message, answer in rounds:
+        parts = board.thread.parts.get(number, [])
+        if rules.share == "note":  # only what was said to the agent itself
+            first = parts[0].sender if parts else agent
+            message, answer = (
+                message if first == agent else "",
+                answer if not parts or parts[-1].sender == agent else "",
+            )
+        if text := sections(message, _show_parts(parts, agent, rules)):
+            seen.append((text, answer or "(Another agent took over.)"))
+    return seen

@@ -1,0 +1,123 @@
+"""The leader's own tools."""
+
+from pydantic import BaseModel, Field
+
+from jiuwen_bus.events import Answered, Planned
+from jiuwen_bus.values import LEADER, USER, Report, Task
+from jiuwen_leader.plan import BadPlan, Recruit, check_plan, describe_plan
+from jiuwen_leader.roster import house
+from jiuwen_leader.team_skills import load_team_skill
+from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, closing_tool, tool
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.language import is_chinese
+from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.tools.messages import meant
+
+NOBODY = "Nobody is there to answer. Decide yourself, and state your assumption in the answer."
+
+
+@closing_tool
+async def plan(
+    work: Work,
+    members: list[Recruit] | None = None,
+    tasks: list[Task] | None = None,
+    cancel: list[str] | None = None,
+    report: Report | None = None,
+    skill: str | None = None,
+) -> str:
+    """Recruit members, and add or cancel tasks. With `report`, code joins section files into one document. `skill`
+    names the team skill that you follow."""
+    return await adopt(work, members or [], tasks or [], cancel or [], report, skill)
+
+
+async def adopt(
+    work: Work, recruits: list[Recruit], tasks: list[Task], cancel: list[str], report: Report | None, skill: str | None
+) -> str:
+    round = work.round
+    try:
+        followed = (
+            await load_team_skill(work.files, name) if (name := round.bound.skill if round.bound else skill) else None
+        )
+    except ValueError as error:
+        raise TryAgain(str(error)) from None
+    recruits = [*followed.recruits, *recruits] if followed else recruits
+
+    def planned() -> Planned:
+        if tasks and round.plans > (most := work.board.setup.limits.replans):
+            raise TryAgain(f"The plan may be changed {most} times, and has been. Answer with what there is.")
+        if not (tasks or cancel or report):
+            raise TryAgain("The plan is empty. Give tasks, or answer in words.")
+        try:
+            return check_plan(work.board, round.tasks, recruits, tasks, cancel, report)
+        except BadPlan as faults:
+            raise TryAgain(
+                f"The plan was refused, and nothing of it was kept:\n{faults}\nSend it again, mended."
+            ) from None
+
+    if work.effect not in work.board.seen:
+        event = planned()
+        if round.start.review_plan:
+            verdict = await work.ask(USER, f"The plan:\n{describe_plan(event)}", approval=True)
+            if not verdict.approved:
+                raise TryAgain(f"The user did not approve the plan, so nothing of it was kept. {verdict.text}".strip())
+        if followed and not round.bound:
+            await work.bus.commit(followed.bound.model_copy(update={"expects": work.held}))
+        await house(work.files, event.members, followed.instructions if followed else None)
+        await work.decide(planned)
+    return Final("The plan is accepted. You will be called when you are needed.")
+
+
+@closing_tool
+async def answer(work: Work, task: str, text: str, approved: bool | None = None) -> str:
+    """Answer the question of a task's teammate. For a request for approval, set `approved`."""
+    waiting = {asked.task or "": asked for asked in work.round.unanswered(LEADER)}
+    by_member = {asked.sender: asked for asked in waiting.values()}
+    asked = waiting.get(meant(task, waiting) or "") or by_member.get(task)
+    if work.effect not in work.board.seen:
+        if not asked:
+            raise TryAgain(f"`{task}` is not waiting for an answer. Waiting: {', '.join(waiting) or 'none'}.")
+        if asked.approval and approved is None:
+            raise TryAgain("This is a request for approval: set `approved` to true or false.")
+        await work.decide(lambda: Answered(question=asked.id, sender=LEADER, text=text, approved=approved))
+    left = [asked.task or "" for asked in work.round.unanswered(LEADER)]
+    return f"Answered. Still waiting: {', '.join(left)}." if left else Final("Answered.")
+
+
+@tool
+async def ask_user(work: Work, question: str) -> str:
+    """Ask the user, only when you cannot go on without them."""
+    if not work.place.attended and f"{work.effect}?" not in work.round.questions:
+        return NOBODY
+    reply = await work.ask(USER, question)
+    return reply.text or ("Yes." if reply.approved else "No.")
+
+
+class Section(BaseModel):
+    heading: str = Field(min_length=1, max_length=70)
+
+
+@closing_tool
+async def outline(work: Work, title: str, sections: list[Section]) -> str:
+    """Give the title, and three to five sections."""
+    headings = list({s.heading.strip(" #.").casefold(): s.heading.strip(" #.") for s in sections}.values())
+    if len(headings) < min(3, len(sections)):
+        raise TryAgain("Each section needs a heading of its own.")
+    number = work.round.number
+    name = "report" if number == 1 else f"report-{number}"
+    ask = "为《{}》写“{}”一节。" if is_chinese(work.round.goal) else "For “{}”, write the section “{}”."
+    tasks = [
+        Task(id=f"section-{n}", title=h, description=ask.format(title, h), outputs=[f"artifacts/reports/{name}/{n}.md"])
+        for n, h in enumerate(headings, 1)
+    ]
+    report = Report(title=title, path=f"artifacts/reports/{name}.md", sections=[task.outputs[0] for task in tasks])
+    recruits = [] if work.board.members else [Recruit(name="writer", role="Writes sections from the sources", tools=[])]
+    return await adopt(work, recruits, tasks, [], report, None)
+
+
+def _three_to_five(schema: Json) -> None:
+    schema["properties"]["sections"] |= {"minItems": 3, "maxItems": 5}
+
+
+def outline_tool() -> Tool:
+    """A small model's `plan`. Asked for a graph it returns cycles, so it lists sections and code makes the graph."""
+    return outline.narrowed(_three_to_five)
