@@ -12,33 +12,15 @@ from jiuwen_leader.roster import member_name_fault
 from jiuwen_team.members import Member, ToolLike, tool
 from jiuwen_team.settings import Settings, ToolSettings
 from jiuwen_teammate.models.settings import ModelSettings, resolve
+from jiuwen_teammate.names import no_such
 from jiuwen_teammate.tools.functions import FunctionTool
-from jiuwen_teammate.tools.messages import no_such
 from jiuwen_teammate.tools.toolbox import Toolbox, ToolSource
 
 SHELL = "shell"
 OWN_TOOLS = frozenset(
-    [
-        "read_file",
-        "list_files",
-        "grep",
-        "write_file",
-        "append_file",
-        "edit_file",
-        "complete_task",
-        "fail_task",
-        "review",
-        "send_message",
-        "ask_leader",
-        "search",
-        "fetch",
-        "chart",
-        "handoff",
-        "plan",
-        "answer",
-        "ask_user",
-        "update_memory",
-    ]
+    {"read_file", "list_files", "grep", "write_file", "append_file", "edit_file", "search", "fetch", "chart"}
+    | {"complete_task", "fail_task", "review", "send_message", "ask_leader", "handoff"}
+    | {"plan", "answer", "ask_user", "update_memory"}
 )
 
 
@@ -82,7 +64,9 @@ class Equipment:
 
     def _model_name(self, model: str | ModelSettings | None) -> str | None:
         if not isinstance(model, ModelSettings):
-            return model and resolve(model, self.models) and model
+            if model:
+                resolve(model, self.models)
+            return model
         name = model.id if self.models.get(model.id, model) == model else f"{model.id} #{len(self.models)}"
         self.models[name] = model
         return name

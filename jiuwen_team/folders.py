@@ -1,5 +1,6 @@
 """Where teams are kept, and opening one without leading it."""
 
+import logging
 import os
 import unicodedata
 from collections.abc import AsyncIterator
@@ -7,7 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from jiuwen_bus.bus import Bus
-from jiuwen_bus.errors import UsageError
+from jiuwen_bus.errors import TeamError, UsageError
 from jiuwen_bus.home import DATABASE, open_log, read_log
 from jiuwen_bus.values import fold_name
 from jiuwen_teammate.workspace.paths import name_fault
@@ -46,5 +47,12 @@ async def connected(folder: Path, bus: str | None = None) -> AsyncIterator[Bus]:
 @asynccontextmanager
 async def inspected(folder: Path, bus: str | None = None) -> AsyncIterator[Bus]:
     """The board as the team's folder has it, with no server; or, if `bus` is given, as that has it."""
-    async with connected(folder, bus) if bus else Bus.open(read_log(folder)) as opened:
+    try:
+        log = await open_log(folder, bus, copy=(folder / DATABASE).exists()) if bus else read_log(folder)
+    except TeamError as error:
+        if not bus or not (folder / DATABASE).exists():
+            raise
+        logging.getLogger("jiuwen_team").warning("%s This is what the team's folder holds.", error)
+        log = read_log(folder)
+    async with Bus.open(log) as opened:
         yield opened

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from jiuwen_bus.board import Board
 from jiuwen_bus.bus import Bus, Lost
 from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_bus.events import Bound, Started
+from jiuwen_bus.events import Started, new_id
 from jiuwen_bus.home import DATABASE, destroy, open_log
 from jiuwen_bus.values import Limits, Report, Setup, Task
 from jiuwen_leader import steering
@@ -30,8 +30,8 @@ from jiuwen_teammate.concurrency import first_of
 from jiuwen_teammate.models.messages import well_formed
 from jiuwen_teammate.models.settings import default_model
 from jiuwen_teammate.models.tokens import clip
+from jiuwen_teammate.names import no_such
 from jiuwen_teammate.research.sources import Progress, name_sources, refresh_sources
-from jiuwen_teammate.tools.messages import no_such
 from jiuwen_teammate.workspace.checkout import Checkout
 from jiuwen_teammate.workspace.paths import home
 from jiuwen_teammate.workspace.template import lay_out_team
@@ -152,7 +152,7 @@ class Leading:
         limits = Limits(**kept | team.limits.model_dump(exclude_unset=True))
         web = team.web
         if web is None:
-            web = not (self._sources or (board.sources and board.sources.paths)) and (starts or board.setup.web)
+            web = not (self._sources or board.sources) and (starts or board.setup.web)
         if web:
             from jiuwen_teammate.research.web_search import check_search
 
@@ -191,7 +191,7 @@ class Leading:
             await bus.decide(lambda: steering.redoing(bus.board, *redo))
         if not starts and (bound := bus.board.current.bound):  # the user's new figure overrules the skill's
             raised = dict.fromkeys(self.team.limits.model_fields_set & {"tokens", "minutes"})
-            await bus.commit(Bound(**bound.model_dump(exclude={"id", "at", "expects"}) | raised))
+            await bus.commit(bound.model_copy(update={"id": new_id(), "expects": lead, **raised}))
         bus.require(lead)
         self.on_start()
         if starts:

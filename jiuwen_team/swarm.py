@@ -185,6 +185,12 @@ class Swarm:
             await bus.commit(Ended(expects=turn.lead, status="done", answer=text))
         return self._reply_of(bus, thread)
 
+    async def stop(self, thread: str = "default") -> None:
+        """Give up the message that is being answered, or that waits for approval."""
+        async with self._turn(thread) as turn:
+            if (round := turn.place.bus.board.round) and round.open:
+                await steering.stop(turn.place.bus)
+
     def reply_sync(self, message: str, thread: str = "default") -> SwarmReply:
         return asyncio.run(self.reply(message, thread))
 

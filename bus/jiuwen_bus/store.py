@@ -86,6 +86,10 @@ class Store:
     def last(self, topic: str) -> Record | None:
         return next(iter(self._records("topic = ? ORDER BY position DESC LIMIT 1", topic)), None)
 
+    def topics(self, prefix: str) -> list[str]:
+        query = "SELECT topic FROM records WHERE topic GLOB ? GROUP BY topic ORDER BY min(position)"
+        return [topic for (topic,) in self._rows(query, f"{prefix}*")]
+
     def at(self, position: int) -> Record:
         if not (found := self._records("position = ?", position)):
             raise TeamError(f"{self.path} is damaged (record {position} is missing). Restore it from a backup.")

@@ -10,7 +10,7 @@ from jiuwen_bus.events import Planned
 from jiuwen_bus.state import HOLDING, OPEN, TaskState
 from jiuwen_bus.values import Profile, Report, Task, fold_name
 from jiuwen_leader.roster import member_name_fault
-from jiuwen_teammate.tools.messages import meant, no_such
+from jiuwen_teammate.names import meant, no_such
 from jiuwen_teammate.worker import GENERALIST
 from jiuwen_teammate.workspace.paths import Refused, locate, relative
 

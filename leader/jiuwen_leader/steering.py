@@ -11,8 +11,7 @@ from jiuwen_bus.events import Answered, Asked, Ended, Event, Redone, Sent
 from jiuwen_bus.state import Round
 from jiuwen_bus.values import LEADER, USER
 from jiuwen_leader.progress import artifacts_of, progress_so_far
-from jiuwen_teammate.agent.tool import TryAgain
-from jiuwen_teammate.tools.messages import meant, no_such, recipients
+from jiuwen_teammate.names import meant, no_such, recipients
 
 
 def _open_round(board: Board) -> Round:
@@ -35,7 +34,7 @@ async def send(bus: Bus, text: str) -> str:
         name = max(names, key=len, default=re.split(r"[\s:：,，]", text[1:])[0])
         try:
             to, text = recipients(board, name, USER), text[1 + len(name) :].lstrip(" :：,，")
-        except TryAgain as error:
+        except LookupError as error:
             raise UsageError(str(error)) from None
     if not text:
         raise UsageError("The message is empty.")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from jiuwen_bus.events import Bound
 from jiuwen_leader.plan import Recruit
 from jiuwen_leader.roster import listed
+from jiuwen_teammate.names import meant, no_such
 from jiuwen_teammate.prompts import sections
 from jiuwen_teammate.skills import SHARED_SKILLS, Skill, skills_in
-from jiuwen_teammate.tools.messages import meant, no_such
 from jiuwen_teammate.workspace.files import Files
 
 _SCALES = {"": 1, "k": 1e3, "千": 1e3, "万": 1e4, "m": 1e6, "million": 1e6, "token": 1, "tokens": 1}

@@ -11,7 +11,7 @@ from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, closing_tool, tool
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.models.messages import Json
-from jiuwen_teammate.tools.messages import meant
+from jiuwen_teammate.names import meant
 
 NOBODY = "Nobody is there to answer. Decide yourself, and state your assumption in the answer."
 

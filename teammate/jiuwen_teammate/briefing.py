@@ -73,10 +73,7 @@ async def identity(work: Work, query: str) -> str:
         instructions = front_matter(text)[1]
     except ValueError:
         instructions = text
-    notes: list[memory.Entry] = []
-    kept = [*work.files.below(f"{folder}/memory"), *work.files.below(f"{folder}/coding_memory")]
-    for version in sorted(kept, key=lambda version: version.position):
-        notes += memory.parse_notes(await text_at(work, version.path))
+    notes = await memory.notes_of(work.files, work.member)
     skills = await skills_in(work.files, f"{folder}/skills")
     return sections(
         f"You are {work.member}. {profile.role if profile else ''}".strip(),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,8 @@ from jiuwen_teammate.models.tokens import clip, count_tokens
 from jiuwen_teammate.research.index import best
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.skills import front_matter
+from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.workspace.paths import Refused, home
 
 Kind = Literal["decision", "lesson", "member", "context"]
 
@@ -106,3 +109,13 @@ def parse_notes(text: str) -> tuple[Entry, ...]:
         for entry in parse(text)
         for note in ([entry.text] if entry.kind else re.split(r"\n\n|\n(?=[-*] )", entry.text))
     )
+
+
+async def notes_of(files: Files, member: str) -> list[Entry]:
+    """A member's personal memory, the file that changed last at the end."""
+    notes: list[Entry] = []
+    kept = [*files.below(f"{home(member)}/memory"), *files.below(f"{home(member)}/coding_memory")]
+    for version in sorted(kept, key=lambda version: version.position):
+        with suppress(Refused):
+            notes += parse_notes(await files.text(version))
+    return notes

@@ -7,7 +7,7 @@ from typing import Literal
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Acted
 from jiuwen_bus.values import Count, Value
-from jiuwen_teammate.tools.messages import no_such
+from jiuwen_teammate.names import no_such
 
 
 class SwarmRules(Value):

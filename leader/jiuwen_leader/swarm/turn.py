@@ -25,9 +25,9 @@ from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.models.failures import RequestFailed
 from jiuwen_teammate.models.messages import Json, Outcome, Said
 from jiuwen_teammate.models.tokens import clip
+from jiuwen_teammate.names import meant
 from jiuwen_teammate.prompts import prompt, sections
 from jiuwen_teammate.tools.files import read_file
-from jiuwen_teammate.tools.messages import meant
 
 APOLOGY = (
     "I could not settle this myself, so I have passed it to a person, who will answer here.",

@@ -30,7 +30,7 @@ class Workplace:
     model: str | None = None  # a worker's own choice, in place of the leader's
     payer: Account | None = None  # the task that a swarm is working on
     attended: bool = False  # a person is there to answer questions
-    delegates: dict[str, Callable[["Work"], Awaitable[str]]] = field(default_factory=dict)  # members that are swarms
+    delegates: dict[str, Callable[["Work"], Awaitable[None]]] = field(default_factory=dict)  # members that are swarms
 
     def model_name(self, member: str) -> str:
         profile = self.bus.board.members.get(member)

@@ -36,14 +36,12 @@ def name_sources(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
     return names
 
 
-async def refresh_sources(
-    library: Library, added: Sequence[str], web: WebSettings, progress: Progress, forgotten: Sequence[str] = ()
-) -> None:
+async def refresh_sources(library: Library, added: Sequence[str], web: WebSettings, progress: Progress) -> None:
     """Read what is new or has changed, among the sources that the team has and those that are added."""
     bus = library.bus
     known = bus.board.sources.paths if bus.board.sources else []
-    roots = [root for root in dict.fromkeys([*known, *added]) if root not in forgotten]
-    if not roots and not known:
+    roots = list(dict.fromkeys([*known, *added]))
+    if not roots:
         return
     old = await library.manifest()
     manifest, files = await in_thread(partial(_survey, roots, old))
@@ -62,7 +60,21 @@ async def refresh_sources(
     if added and not any(source.document for source in manifest.values()):
         raise UsageError(f"Nothing in {', '.join(added)} could be read. Sources may be: {' '.join(sorted(ENDINGS))}")
     if manifest != old or roots != known:
-        await bus.commit(Indexed(paths=roots, manifest=bus.log.put_blob(json.dumps(manifest).encode())))
+        await _record(library, roots, manifest)
+
+
+async def forget_source(library: Library, source: str) -> None:
+    """Passages that were cited stay in the ledger."""
+    bus, root = library.bus, source if _is_address(source) else str(Path(source).expanduser().resolve())
+    known = bus.board.sources.paths if bus.board.sources else []
+    if root not in known:
+        raise UsageError(f"`{source}` is not one of the team's sources: {', '.join(known) or 'it has none'}.")
+    manifest = {origin: line for origin, line in (await library.manifest()).items() if line.root != root}
+    await _record(library, [other for other in known if other != root], manifest)
+
+
+async def _record(library: Library, roots: list[str], manifest: Manifest) -> None:
+    await library.bus.commit(Indexed(paths=roots, manifest=library.bus.log.put_blob(json.dumps(manifest).encode())))
 
 
 def _survey(roots: list[str], old: Manifest) -> tuple[Manifest, dict[str, Path]]:

@@ -1,0 +1,3 @@
+from jiuwen_team.cli.main import main
+
+main()

@@ -1,0 +1,224 @@
+"""The `/` commands, written once for every channel. None of them waits for a model."""
+
+import re
+from collections.abc import Awaitable, Callable
+from difflib import get_close_matches
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.home import DATABASE
+from jiuwen_team import narration
+from jiuwen_team.chat.conversation import Conversation
+from jiuwen_team.chat.state import Mode
+from jiuwen_team.folders import inspected
+from jiuwen_team.result import Result, result_of
+from jiuwen_team.workspace import Workspace
+from jiuwen_teammate.skills import SHARED_SKILLS, skills_in
+from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.workspace.paths import SHARED, shown
+
+Command = Callable[[Conversation, str], Awaitable[str]]
+
+COMMANDS: dict[str, Command] = {}
+_SPELLINGS = {"new_session": "new", "start": "help"}
+_MODES: dict[str, Mode] = {"agent": "agent", "code": "agent", "team": "team", "code.team": "team", "swarm": "swarm"}
+_WHO = {
+    "agent": "One agent answers.",
+    "team": "Each goal goes to a team.",
+    "swarm": "The swarm's agents answer, and hand off to each other.",
+}
+# A mention may stand before the command, and the bot's name after it. A path such as /etc/hosts is no command.
+_COMMAND = re.compile(r"\s*(?:(?:<@\w+>|@\S+)[:,]?\s*)*[/／]([A-Za-z_]+)(?:@\S+)?(?:\s+(.*))?\Z", re.S)
+_MOST_LINES = 60
+
+
+def parse_command(text: str) -> Callable[[Conversation], Awaitable[str]] | None:
+    if not (found := _COMMAND.match(text)):
+        return None
+    name = _SPELLINGS.get(found[1].lower(), found[1].lower())
+    if name not in COMMANDS:
+        near = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, COMMANDS, 1))
+        raise UsageError(f"There is no command /{name}.{near} /help lists them.")
+    return lambda chat: COMMANDS[name](chat, (found[2] or "").strip())
+
+
+def command(function: Command) -> Command:
+    COMMANDS[function.__name__.rstrip("_")] = function
+    return function
+
+
+@command
+async def mode(chat: Conversation, rest: str) -> str:
+    """/mode [agent|team|swarm] [MESSAGE]: show or change who answers"""
+    word, _, message = re.sub(r"\s", " ", rest, count=1).partition(" ")
+    if word:
+        if not (chosen := _MODES.get(word.lower()) or _MODES.get(word.lower().partition(".")[0])):
+            raise UsageError(f"There is no mode `{word}`. The modes: agent, team, swarm.")
+        if chosen == "swarm":
+            chat.swarm()  # settings that cannot work are refused now
+        chat.change(mode=chosen)
+    await chat.surface.say(f"Mode: {chat.state.mode}. {_WHO[chat.state.mode]}")
+    if message.strip():
+        await chat.take(message.strip())
+    return ""
+
+
+def _subject(chat: Conversation) -> Mode:
+    """A team's round is what commands mean, unless only the single agent has anything to show."""
+    has_team = "team" in chat.jobs or (chat.team().folder / DATABASE).exists()
+    return "agent" if chat.state.mode == "agent" and not has_team else "team"
+
+
+async def _latest(chat: Conversation) -> Result | None:
+    job = chat.jobs.get(subject := _subject(chat))
+    return result_of(job.board, job.team.folder) if job else await chat.team(subject).status()
+
+
+def _listing(lines: list[str], otherwise: str) -> str:
+    more = [f"… and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
+    return "\n".join(f"- {line}" for line in [*lines[:_MOST_LINES], *more]) or otherwise
+
+
+@command
+async def status(chat: Conversation, rest: str) -> str:
+    """/status: the mode, and how the round stands"""
+    lines = [f"Mode: {chat.state.mode}. Team: {chat.team().name}."]
+    if not (result := await _latest(chat)):
+        return f"{lines[0]} No round has run yet."
+    job = chat.jobs.get(_subject(chat))
+    paused = " /resume carries it on, and /stop gives it up." if result.status == "unfinished" and not job else ""
+    summary = narration.summary_line(result).replace("is unfinished", "is running" if job else "is unfinished")
+    lines += [f"Goal: {narration.brief(result.goal)}", f"{summary} {result.reason}{paused}".strip()]
+    return "\n".join(lines + (narration.waiting_lines(job.board) if job else []))
+
+
+@command
+async def tasks(chat: Conversation, rest: str) -> str:
+    """/tasks: the round's tasks"""
+    result = await _latest(chat)
+    return _listing(
+        [" ".join(line.split()) for line in narration.task_lines(result)] if result else [], "There are no tasks."
+    )
+
+
+@command
+async def cost(chat: Conversation, rest: str) -> str:
+    """/cost: the round's tokens and cost, by member"""
+    if not (result := await _latest(chat)):
+        return "Nothing has been spent."
+    return f"Round {result.round}: {narration.spending(result.usage)}\n{_listing(narration.cost_lines(result), '')}"
+
+
+async def _from_workspace(chat: Conversation, read: Callable[[Workspace], Awaitable[list[str]]], otherwise: str) -> str:
+    if not ((folder := chat.team(_subject(chat)).folder) / DATABASE).exists():
+        return otherwise
+    async with inspected(folder) as bus:
+        return _listing(await read(Workspace(Files(bus))), otherwise)
+
+
+@command
+async def files(chat: Conversation, rest: str) -> str:
+    """/files: the workspace"""
+
+    async def read(workspace: Workspace) -> list[str]:
+        kept = [v for v in workspace.files.below(SHARED) if not v.path.startswith(f"{SHARED_SKILLS}/")]
+        return [f"{shown(v.path)} (version {v.number}, by {v.author})" for v in kept]
+
+    return await _from_workspace(chat, read, "There are no files.")
+
+
+@command
+async def memory(chat: Conversation, rest: str) -> str:
+    """/memory: what the team remembers, newest first"""
+
+    async def read(workspace: Workspace) -> list[str]:
+        return [narration.brief(str(entry)[2:], 300) for entry in reversed(await workspace.memory())]
+
+    return await _from_workspace(chat, read, "The team remembers nothing yet.")
+
+
+@command
+async def skills(chat: Conversation, rest: str) -> str:
+    """/skills: the team's skills"""
+
+    async def read(workspace: Workspace) -> list[str]:
+        return [f"{skill.name}: {skill.description}" for skill in await skills_in(workspace.files, SHARED_SKILLS)]
+
+    return await _from_workspace(chat, read, "There are no skills yet: the first round brings them.")
+
+
+async def _decide(approved: bool, chat: Conversation, rest: str) -> str:
+    asking = [job for job in chat.jobs.values() if narration.waiting_lines(job.board)]
+    if not asking and chat.state.mode == "swarm":
+        chat.in_swarm(lambda swarm, thread: swarm.approve(thread) if approved else swarm.deny(thread, rest))
+        return ""
+    if not asking and not (chat.team().folder / DATABASE).exists():
+        raise UsageError("Nothing is waiting for your approval.")
+    target = asking[0] if asking else chat.team()
+    return await (target.approve(rest) if approved else target.deny(rest))
+
+
+@command
+async def approve(chat: Conversation, rest: str) -> str:
+    """/approve [TASK]: allow what is waiting"""
+    return await _decide(True, chat, rest)
+
+
+@command
+async def deny(chat: Conversation, rest: str) -> str:
+    """/deny [TASK] [REASON]: refuse it"""
+    return await _decide(False, chat, rest)
+
+
+@command
+async def redo(chat: Conversation, rest: str) -> str:
+    """/redo TASK [FEEDBACK]: do a finished task again, and then what depends on it"""
+    task, *feedback = rest.split(maxsplit=1) or [""]
+    if not task:
+        raise UsageError("Name the task: /redo TASK [FEEDBACK]. /tasks lists them.")
+    if job := await chat.running("team"):
+        return await job.redo(task, "".join(feedback))
+    chat.begin("team", None, redo=(task, "".join(feedback)))
+    return ""
+
+
+@command
+async def resume(chat: Conversation, rest: str) -> str:
+    """/resume: carry an unfinished round on"""
+    if await chat.running("team"):
+        return "The round is running."
+    chat.begin("team", None)
+    return ""
+
+
+@command
+async def stop(chat: Conversation, rest: str) -> str:
+    """/stop: give the running work up"""
+    modes: list[Mode] = [chat.state.mode, "team", "agent", "swarm"]
+    for mode in modes:
+        job = chat.jobs.get(mode)
+        if job and job.board.current.open:
+            await job.stop()
+            return ""  # the job's own reply says what there is so far
+        if not job and await chat.cancel(mode):
+            chat.settle(mode)
+            if mode == "swarm":
+                await chat.swarm().stop(chat.state.swarm_thread)
+            return "Stopped."
+    result = await chat.team().status()
+    return await chat.team().stop() if result and result.status == "unfinished" else "Nothing is running."
+
+
+@command
+async def new(chat: Conversation, rest: str) -> str:
+    """/new: start afresh, in the same mode"""
+    if any(job.board.current.open for job in chat.jobs.values()):
+        raise UsageError("Work is running. Wait for it, or /stop it first.")
+    chat.change(generation=chat.state.generation + 1, sources=[], owed={})
+    return f"A new conversation has begun. Mode: {chat.state.mode}."
+
+
+@command
+async def help_(chat: Conversation, rest: str) -> str:
+    """/help: this list"""
+    lines = _listing([function.__doc__ or "" for function in COMMANDS.values()], "")
+    return f"{lines}\n\nWhile a team works, what you write goes to its leader, or to `@member`."

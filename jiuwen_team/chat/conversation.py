@@ -1,0 +1,222 @@
+"""A conversation with one agent, a team or a swarm. It knows nothing of terminals, pages or chat platforms."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from jiuwen_bus import events as ev
+from jiuwen_bus.errors import TeamError, UsageError
+from jiuwen_bus.home import DATABASE
+from jiuwen_bus.values import USER
+from jiuwen_leader.solo import AGENT
+from jiuwen_team.chat.state import Mode, load_state
+from jiuwen_team.folders import ROOT, inspected
+from jiuwen_team.job import Job
+from jiuwen_team.narration import progress_line, summary_line
+from jiuwen_team.result import Result
+from jiuwen_team.swarm import Swarm, SwarmReply
+from jiuwen_team.team import Team
+from jiuwen_teammate.concurrency import first_of
+from jiuwen_teammate.prompts import sections
+from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.workspace.paths import Refused, home
+
+
+class Surface(Protocol):
+    """Where a conversation takes place."""
+
+    async def say(self, text: str, files: Sequence[Path] = ()) -> None:
+        """Deliver a reply, in Markdown."""
+
+    async def show(self, job: Job) -> None:
+        """Show a job's progress. This is cancelled when the job has its answer."""
+
+
+class Conversation:
+    """`options` are those of `Team`. With no `team`, the conversation has one of its own."""
+
+    def __init__(
+        self, thread: str, surface: Surface, *, team: str | None = None, attended: bool = True, **options: Any
+    ) -> None:
+        self.surface, self._named_team, self._attended, self._options = surface, team, attended, options
+        self.root = Path(options.get("root", ROOT)).absolute()
+        self.state = load_state(self.root, thread)
+        self.jobs: dict[Mode, Job] = {}
+        self.failed = False
+        self._work: dict[asyncio.Task[None], Mode] = {}
+        self._turns: dict[Mode, asyncio.Lock] = {}
+        self._asking = asyncio.Event()
+
+    async def handle(self, text: str) -> None:
+        """Take one message. Commands are answered at once; other work goes on in the background."""
+        from jiuwen_team.chat.commands import parse_command
+
+        try:
+            if command := parse_command(text):
+                if reply := await command(self):
+                    await self.surface.say(reply)
+            elif text.strip():
+                await self.take(text.strip())
+        except TeamError as error:
+            await self.surface.say(str(error))
+
+    async def take(self, text: str) -> None:
+        """A message for the present mode. While a team's round runs, it steers that round."""
+        if self.state.mode == "team" and (job := await self.running("team")):
+            await self.surface.say(await job.send(text))
+        else:
+            self.begin(self.state.mode, text)
+
+    async def running(self, mode: Mode) -> Job | None:
+        """The job whose round is open. One that is still starting is waited for, briefly."""
+        for _ in range(30):
+            if mode in self.jobs or mode not in self._work.values():
+                break
+            await asyncio.sleep(0.05)
+        job = self.jobs.get(mode)
+        return job if job and not job.done and job.board.current.open else None
+
+    def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
+        """Work on a message once the mode's earlier ones are answered. With no goal, resume."""
+        if mode == "swarm":
+            self.in_swarm(lambda swarm, thread: swarm.reply(goal or "", thread), goal or "")
+        else:
+            self._start(mode, goal or "", lambda: self._run_job(mode, goal, order))
+
+    def in_swarm(self, act: Callable[[Swarm, str], Awaitable[SwarmReply]], message: str = "") -> None:
+        swarm, thread = self.swarm(), self.state.swarm_thread
+
+        async def work() -> None:
+            reply = await act(swarm, thread)
+            hint = f"\n\n{reply.reason}\nAnswer with /approve or /deny." if reply.status == "waiting" else ""
+            await self.surface.say(f"{reply.agent}: {reply.text}{hint}")
+
+        self._start("swarm", message, work)
+
+    def recover(self) -> None:
+        """After a restart: finish the work whose answers the user has not had."""
+        for mode, message in list(self.state.owed.items()):
+            self.begin(mode, message or None, owed=True)
+
+    async def settled(self) -> None:
+        """Wait until all is answered, or the user is asked something."""
+        self._asking.clear()
+        waiting = any(job.board.current.unanswered(USER) for job in self.jobs.values() if job.board.current.open)
+        if self._work and not waiting:
+            await first_of(asyncio.wait(list(self._work)), self._asking.wait())
+
+    async def cancel(self, mode: Mode | None = None) -> bool:
+        """Pause the work of one mode, or all. Returns whether there was any."""
+        tasks = [task for task, its_mode in self._work.items() if mode in (None, its_mode)]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        return bool(tasks)
+
+    def team(self, mode: Mode = "team") -> Team:
+        """The single agent keeps its rounds and files like a team, in the conversation's own folder."""
+        options = {**self._options, "sources": [*self._options.get("sources", ()), *self.state.sources]}
+        if mode != "agent":
+            return Team(self._named_team or self.state.own_team, **options)
+        options |= {"root": self.state.folder(self.root), "bus": "embedded", "temporary": False}
+        return Team(f"agent-{self.state.generation}", **options)
+
+    def swarm(self) -> Swarm:
+        shared = {key: value for key, value in self._options.items() if key in ("model", "bus", "config", "limits")}
+        return Swarm(name=self._named_team or self.state.own_team, root=self.root, **shared)
+
+    def add_source(self, name: str, data: bytes) -> Path:
+        """Keep a file that the user sent, for the next message to draw on."""
+        from jiuwen_teammate.workspace.paths import name_fault
+
+        name = name.replace("\\", "/").rpartition("/")[2].lstrip(".")
+        if fault := name_fault(name):
+            raise UsageError(f"That file's name cannot be used: {fault}.")
+        (folder := self.state.folder(self.root) / f"sent-{self.state.generation}" / "uploads").mkdir(
+            parents=True, exist_ok=True
+        )
+        (folder / name).write_bytes(data)
+        self.change(sources=[str(folder)])
+        return folder / name
+
+    def change(self, **values: Any) -> None:
+        self.state = self.state.model_copy(update=values)
+        self.state.save(self.root)
+
+    def _start(self, mode: Mode, message: str, work: Callable[[], Awaitable[None]]) -> None:
+        async def in_turn() -> None:
+            async with self._turns.setdefault(mode, asyncio.Lock()):
+                self.change(owed={**self.state.owed, mode: message}, team=self._named_team or self.state.own_team)
+                try:
+                    await work()
+                except (TeamError, OSError) as error:
+                    self.failed = True
+                    await self.surface.say(str(error))
+                self.settle(mode)
+
+        self._work[task := asyncio.create_task(in_turn())] = mode
+        task.add_done_callback(self._work.pop)
+
+    def settle(self, mode: Mode) -> None:
+        if mode in self.state.owed:
+            self.change(owed={other: text for other, text in self.state.owed.items() if other != mode})
+
+    async def _run_job(self, mode: Mode, goal: str | None, order: dict[str, Any]) -> None:
+        team = self.team(mode)
+        if order.pop("owed", False) and (last := await team.status()) and last.goal == goal:
+            goal = None
+        background = await self._agent_knows() if mode == "team" and goal else ""
+        async with team.start(
+            goal, solo=mode == "agent", attended=self._attended, background=background, **order
+        ) as job:
+            self.jobs[mode] = job
+            try:
+                await first_of(job.answer(), self._relay(job), self._show(job))
+                result = await job.answer()
+                await self.surface.say(_reply(result, mode), result.files)
+                self.settle(mode)
+                await job.result()
+            finally:
+                del self.jobs[mode]
+
+    async def _show(self, job: Job) -> None:
+        await self.surface.show(job)
+        await job.answer()
+
+    async def _relay(self, job: Job) -> None:
+        """Pass on what is meant for the user."""
+        for asked in job.board.current.unanswered(USER):
+            await self._ask(asked)
+        async for event in job.events():
+            if isinstance(event, ev.Asked) and event.to == USER:
+                await self._ask(event)
+            elif isinstance(event, ev.Sent) and USER in event.to:
+                await self.surface.say(event.text)
+
+    async def _ask(self, asked: ev.Asked) -> None:
+        way = "Answer with /approve or /deny." if asked.approval else "Your next message is the answer."
+        await self.surface.say(f"{(progress_line(asked) or '').rpartition(chr(10))[0]}\n{way}")
+        self._asking.set()
+
+    async def _agent_knows(self) -> str:
+        """A team that is started from a conversation may read what its single agent has heard and kept."""
+        if not ((folder := self.team("agent").folder) / DATABASE).exists():
+            return ""
+        async with inspected(folder) as bus:
+            files, round, notes = Files(bus), bus.board.round, []
+            for version in files.below(f"{home(AGENT)}/memory"):
+                with suppress(Refused):
+                    notes.append(await files.text(version))
+            said = [(past.goal, past.answer) for past in bus.board.past[-5:]] + (
+                [(round.goal, round.answer)] if round else []
+            )
+        talk = "\n".join(f"User: {goal[:1000]}\nAssistant: {answer[:1000]}" for goal, answer in said)
+        return sections(("The assistant's memory", "\n".join(notes)[-6000:]), ("The conversation so far", talk))
+
+
+def _reply(result: Result, mode: Mode) -> str:
+    if mode == "agent" and result.status == "done":
+        return result.answer
+    return sections(result.answer, f"{summary_line(result)} {result.reason}".strip())

@@ -1,0 +1,69 @@
+"""What a conversation keeps across restarts."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from jiuwen_bus.errors import TeamError
+
+CHATS = ".chats"
+Mode = Literal["agent", "team", "swarm"]
+
+
+class ChatState(BaseModel):
+    format: Literal[1] = 1
+    thread: str
+    mode: Mode = "agent"
+    generation: int = 1  # `/new` starts the next
+    team: str | None = None  # the team that it last used
+    sources: list[str] = []
+    owed: dict[Mode, str] = {}  # messages whose answers have not reached the user yet
+
+    @property
+    def slug(self) -> str:
+        """A file name that no other thread has, on any file system."""
+        if re.fullmatch(r"[a-z0-9_]{1,40}", self.thread):
+            return self.thread
+        readable = re.sub(r"\W+", "_", self.thread)[:24].strip("_")
+        return f"{readable}-{hashlib.sha256(self.thread.encode(errors='surrogatepass')).hexdigest()[:12]}"
+
+    @property
+    def own_team(self) -> str:
+        return f"chat-{self.slug}" + (f".{self.generation}" if self.generation > 1 else "")
+
+    @property
+    def swarm_thread(self) -> str:
+        return self.thread if self.generation == 1 else f"{self.thread} #{self.generation}"
+
+    def folder(self, root: Path) -> Path:
+        return root / CHATS / self.slug
+
+    def save(self, root: Path) -> None:
+        self.folder(root).mkdir(parents=True, exist_ok=True)
+        (draft := self.folder(root) / "chat.draft").write_text(self.model_dump_json(), "utf-8")
+        draft.replace(draft.with_suffix(".json"))
+
+
+def load_state(root: Path, thread: str) -> ChatState:
+    file = ChatState(thread=thread).folder(root) / "chat.json"
+    return _read(file) if file.exists() else ChatState(thread=thread)
+
+
+def all_states(root: Path) -> list[ChatState]:
+    return [_read(file) for file in sorted((root / CHATS).glob("*/chat.json"))]
+
+
+def _read(file: Path) -> ChatState:
+    try:
+        return ChatState.model_validate_json(file.read_bytes())
+    except ValidationError:
+        raise TeamError(f"{file} is damaged. Delete it: only the conversation's mode is lost.") from None
+
+
+def find_thread(root: Path, thread: str, team: str | None) -> tuple[str, str]:
+    """The team whose log holds a swarm's thread, and the thread's name there. A conversation knows both."""
+    state = load_state(root, thread)
+    return team or state.team or "default", state.swarm_thread

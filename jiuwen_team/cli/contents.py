@@ -1,0 +1,200 @@
+"""The commands for what a team holds: files, memory, skills and sources."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_team.cli.inspection import clock, opened
+from jiuwen_team.cli.options import Options, command
+
+if TYPE_CHECKING:
+    from jiuwen_bus.state import Version
+    from jiuwen_team.workspace import Workspace
+
+Member = Annotated[str | None, Option(metavar="NAME", help="A member's own, in place of the team's.")]
+
+
+def _words(usage: str) -> Any:
+    return Argument(metavar=f"[{usage}]", show_default=False)
+
+
+@asynccontextmanager
+async def workspace_of(options: Options, *, writes: bool = False) -> AsyncIterator["Workspace"]:
+    """Reading needs no server. Where the log is at hand, a person's latest edits are taken in first."""
+    from jiuwen_bus.home import home_of
+    from jiuwen_team.workspace import Workspace, editing
+    from jiuwen_teammate.workspace.files import Files
+
+    folder = options.folder
+    if writes or (folder.is_dir() and home_of(folder) in (None, "embedded")):
+        async with editing(folder, options.address() if writes else None) as workspace:
+            yield workspace
+    else:
+        async with opened(options) as bus:
+            yield Workspace(Files(bus))
+
+
+def _numbers(words: list[str]) -> list[int]:
+    if not all(word.lstrip("vV").isdecimal() for word in words):
+        raise UsageError(f"A version is a number, not `{' '.join(words)}`. `files history PATH` lists them.")
+    return [int(word.lstrip("vV")) for word in words]
+
+
+def _describe(version: "Version") -> str:
+    task = f" for task {version.task}" if version.task else ""
+    size = f"{version.size:,} bytes" if version.blob else "deleted"
+    return f"version {version.number}, {size}, by {version.author}{task}, {clock(version.at)}"
+
+
+@command()
+async def files(
+    options: Options,
+    words: Annotated[
+        list[str] | None, _words("list | show PATH [N] | history PATH | diff PATH [N [M]] | restore PATH N")
+    ] = None,
+) -> None:
+    """List the workspace; show, compare and restore the versions of a file."""
+    from jiuwen_teammate.workspace.paths import SHARED, shown
+
+    words = words or ["list"]
+    verb, *rest = words if words[0] in ("list", "show", "history", "diff", "restore") else ["show", *words]
+    most = {"list": 0, "history": 1, "diff": 3}.get(verb, 2)
+    if not {"list": 0, "restore": 2}.get(verb, 1) <= len(rest) <= most:
+        raise UsageError("Write: files [list | show PATH [N] | history PATH | diff PATH [N [M]] | restore PATH N]")
+    path, numbers = "".join(rest[:1]), _numbers(rest[1:])
+    async with workspace_of(options, writes=verb == "restore") as workspace:
+        if verb == "list":
+            rows = [(version, workspace.files.holder(version.path)) for version in workspace.files.below(SHARED)]
+            data = [v._asdict() | {"path": shown(v.path), "held_by": h and h.member} for v, h in rows]
+            lines = [f"{shown(v.path)}  ({_describe(v)}{f'; held by {h.member}' if h else ''})" for v, h in rows]
+            options.show(data, *lines or ["There are no files."])
+        elif verb == "history":
+            versions = await workspace.versions(path)
+            options.show([version._asdict() for version in versions], *map(_describe, versions))
+        elif verb == "diff":
+            options.show({"diff": (diff := await workspace.diff(path, *numbers))}, diff)
+        elif verb == "restore":
+            await workspace.restore(path, numbers[0])
+            options.show(
+                (now := workspace.find(path))._asdict(), f"Restored. {shown(now.path)} is now at version {now.number}."
+            )
+        elif not (version := await workspace.version(path, *numbers)).blob:
+            raise UsageError(f"{shown(version.path)} was deleted in version {version.number}. Name an earlier one.")
+        elif options.json or sys.stdout.isatty():
+            text = (await workspace.files.data(version)).decode(errors="replace")
+            options.show(version._asdict() | {"text": text}, text)
+        else:
+            sys.stdout.buffer.write(await workspace.files.data(version))
+
+
+@command()
+async def memory(
+    options: Options,
+    words: Annotated[
+        list[str] | None, _words("list | search QUERY | add KIND TITLE TEXT | forget TITLE | history")
+    ] = None,
+    member: Member = None,
+) -> None:
+    """List, search and change what the team remembers."""
+    from jiuwen_teammate import memory
+
+    verb, *rest = words or ["list"]
+    if not {"list": not rest, "history": not rest, "search": rest, "forget": rest, "add": len(rest) >= 3}.get(verb):
+        raise UsageError("Write: memory [list | search QUERY | add KIND TITLE TEXT | forget TITLE | history]")
+    if member and verb not in ("list", "search"):
+        raise UsageError("A member's memory is plain files in its folder. Edit them there.")
+    async with workspace_of(options, writes=verb in ("add", "forget")) as workspace:
+        if verb in ("add", "forget"):
+            added = [(rest[0], rest[1], " ".join(rest[2:]))] if verb == "add" else []
+            await workspace.change_memory(added, [] if added else [" ".join(rest)])
+            return options.show({"done": True}, "Added." if added else "Forgotten. `memory history` still has it.")
+        if verb == "history":
+            changes = await workspace.memory_history()
+            data = [{"change": change, **_entry(e), "by": v.author, "at": v.at} for v, change, e in changes]
+            return options.show(data, *(f"{clock(v.at)}  {v.author} {change} {str(e)[2:]}" for v, change, e in changes))
+        entries = await (workspace.notes(member) if member else workspace.memory(options.folder))
+    if verb == "search":
+        entries = [entries[n] for n in memory.search(entries, " ".join(rest), 20)]
+    blocks = [
+        f"{f'[{e.kind}] ' if e.kind else ''}{e.title} ({e.origin or 'written by hand'})\n{e.text}".strip()
+        if not member
+        else str(e)
+        for e in entries
+    ]
+    nothing = "Nothing matches." if rest else "Nothing is remembered yet."
+    return options.show([_entry(entry) for entry in entries], "\n\n".join(blocks) or nothing)
+
+
+def _entry(entry: Any) -> dict[str, str]:
+    return {key: getattr(entry, key) for key in ("kind", "title", "text", "origin")}
+
+
+@command()
+async def skills(
+    options: Options, words: Annotated[list[str] | None, _words("list | add FOLDER")] = None, member: Member = None
+) -> None:
+    """List the team's skills, or add one."""
+    from jiuwen_teammate.skills import skills_in
+    from jiuwen_teammate.workspace.paths import shown
+    from jiuwen_teammate.workspace.template import lay_out_team
+
+    verb, *rest = words or ["list"]
+    if (verb, len(rest)) not in (("list", 0), ("add", 1)):
+        raise UsageError("Write: skills [list | add FOLDER]")
+    if verb == "add" and not options.folder.exists() and Path(rest[0]).exists():
+        lay_out_team(options.folder, is_new=True)
+    async with workspace_of(options, writes=verb == "add") as workspace:
+        if verb == "add":
+            name = await workspace.add_skill(Path(rest[0]), member)
+            return options.show({"added": name}, f"Added the skill {name}.")
+        found = await skills_in(workspace.files, workspace.skills_folder(member))
+    data = [
+        {"name": s.name, "description": s.description, "path": shown(s.path), "team_skill": s.for_teams} for s in found
+    ]
+    lines = [f"{s.name}{' (team skill)' * s.for_teams}: {s.description}" for s in found]
+    return options.show(data, *lines or ["There are no skills."])
+
+
+@command()
+async def sources(options: Options, words: Annotated[list[str] | None, _words("list | forget PATH")] = None) -> None:
+    """List the documents that the team searches, or take a source out."""
+    from jiuwen_teammate.research.library import Library
+    from jiuwen_teammate.research.sources import forget_source
+
+    verb, *rest = words or ["list"]
+    if (verb, len(rest)) not in (("list", 0), ("forget", 1)):
+        raise UsageError("Write: sources [list | forget PATH]")
+    async with workspace_of(options, writes=verb == "forget") as workspace:
+        library = Library(workspace.files.bus, None)
+        if verb == "forget":
+            await forget_source(library, rest[0])
+        manifest = await library.manifest()
+    data = [{"origin": origin, "source": source.root, "fault": source.fault} for origin, source in manifest.items()]
+    lines = [origin + (f"  (skipped: {source.fault})" if source.fault else "") for origin, source in manifest.items()]
+    options.show(data, *lines or ["The team has no sources."])
+
+
+@command()
+async def export(
+    options: Options,
+    path: Annotated[str | None, Argument(help="A Markdown file of the workspace.  [default: the last report]")] = None,
+    format: Annotated[
+        str | None, Option("--format", "--to", help="html, docx or pdf.  [default: by --output, or html]")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="[default: its name, here]")] = None,
+) -> None:
+    """Write a report as one HTML, Word or PDF file."""
+    chosen: Any = (format or (output.suffix if output else "") or "html").lower().lstrip(".")
+    chosen = {"word": "docx", "htm": "html"}.get(chosen, chosen)
+    async with workspace_of(options) as workspace:
+        data = await workspace.export(path := path or workspace.last_report(), chosen)
+    name = f"{Path(path).stem}.{chosen}"
+    target = output / name if output and output.is_dir() else output or Path(name)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(data)
+    options.show({"path": str(target)}, str(target))

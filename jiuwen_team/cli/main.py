@@ -1,0 +1,44 @@
+"""`jiuwen-team`. Each command imports what it needs when it runs, so that the others start quickly."""
+
+import io
+import logging
+import os
+import sys
+from importlib import import_module
+
+from jiuwen_bus.errors import TeamError
+from jiuwen_team.cli.options import app
+
+for _commands in ("rounds", "steering", "inspection", "contents", "setup"):
+    import_module(f"jiuwen_team.cli.{_commands}")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _tell(record.getMessage())
+
+
+def _tell(text: str) -> None:
+    from jiuwen_team.narration import printable
+
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    logger = logging.getLogger("jiuwen_team")
+    logger.addHandler(_Notes())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app(prog_name="jiuwen-team")
+    except TeamError as error:
+        _tell(f"Error: {error}")
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _tell(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        sys.exit(1)

@@ -1,0 +1,78 @@
+"""The commands that steer a round from another terminal."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from jiuwen_team.cli.options import ROOT, Options, command
+
+if TYPE_CHECKING:
+    from jiuwen_bus.bus import Bus
+    from jiuwen_team.swarm import Swarm, SwarmReply
+
+Words = Annotated[list[str] | None, Argument(metavar="[TASK] [TEXT]", help="The task, if several wait; and a remark.")]
+Thread = Annotated[str | None, Option(metavar="ID", help="A swarm's thread, in place of the team's round.")]
+
+
+async def _steer(options: Options, act: Callable[["Bus"], Awaitable[str]]) -> None:
+    from jiuwen_team.folders import connected
+
+    async with connected(options.folder, options.address()) as bus:
+        said = await act(bus)
+    options.show({"message": said}, said)
+
+
+@command()
+async def send(
+    options: Options,
+    text: Annotated[list[str], Argument(help="It may begin with @member.")],
+    thread: Thread = None,
+) -> None:
+    """Give the leader or a member a correction, or answer a question."""
+    from jiuwen_leader import steering
+
+    if thread:
+        return await _in_thread(options, thread, lambda swarm, name: swarm.answer(" ".join(text), name))
+    return await _steer(options, lambda bus: steering.send(bus, " ".join(text)))
+
+
+@command()
+async def stop(options: Options) -> None:
+    """Give the round up, and keep what it has done."""
+    from jiuwen_leader import steering
+
+    await _steer(options, steering.stop)
+
+
+@command()
+async def approve(options: Options, words: Words = None, thread: Thread = None) -> None:
+    """Allow the plan or the call that waits for you."""
+    await _decide(options, True, " ".join(words or ()), thread)
+
+
+@command()
+async def deny(options: Options, words: Words = None, thread: Thread = None) -> None:
+    """Refuse the plan or the call that waits for you, and say why."""
+    await _decide(options, False, " ".join(words or ()), thread)
+
+
+async def _decide(options: Options, approved: bool, text: str, thread: str | None) -> None:
+    from jiuwen_leader import steering
+
+    if thread:
+        await _in_thread(
+            options, thread, lambda swarm, name: swarm.approve(name) if approved else swarm.deny(name, text)
+        )
+    else:
+        await _steer(options, lambda bus: steering.decide(bus, approved, text))
+
+
+async def _in_thread(options: Options, thread: str, act: Callable[["Swarm", str], Awaitable["SwarmReply"]]) -> None:
+    from jiuwen_team.chat.state import find_thread
+    from jiuwen_team.swarm import Swarm
+
+    team, name = find_thread(Path(ROOT), thread, options.team)
+    reply = await act(Swarm(name=team, model=options.model, bus=options.bus, config=options.config), name)
+    options.show(reply, reply.text)

@@ -1,0 +1,98 @@
+"""A check of all that a team depends on."""
+
+from collections.abc import AsyncIterator, Awaitable
+from importlib.util import find_spec
+from typing import Literal, NamedTuple
+
+from jiuwen_bus.addresses import EMBEDDED
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.home import home_of
+from jiuwen_bus.replay import accepted_events
+from jiuwen_team.folders import inspected
+from jiuwen_team.narration import counted
+from jiuwen_team.team import Team
+from jiuwen_teammate.agent.tool import TryAgain
+from jiuwen_teammate.models.catalog import Models
+from jiuwen_teammate.models.failures import RequestFailed
+from jiuwen_teammate.models.messages import Reply
+from jiuwen_teammate.models.model import PROBE
+from jiuwen_teammate.models.settings import default_model
+from jiuwen_teammate.tools.toolbox import Toolbox
+
+_EXTRAS = {"local": "xllamacpp", "documents": "pypdfium2", "web": "ddgs", "charts": "matplotlib", "export": "typst"}
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "failed", "absent"]
+    subject: str
+    detail: str
+    exit_status: int = 0
+
+
+class _Unmetered:
+    def check(self) -> None:
+        pass
+
+    def spend(self, reply: Reply) -> None:
+        pass
+
+
+async def examine(team: Team) -> AsyncIterator[Finding]:
+    equipment = team.equipment
+    known = {name: model.model_copy(update={"outage_seconds": 0}) for name, model in equipment.models.items()}
+    async with Models(known) as models:
+        for name in dict.fromkeys(
+            [equipment.model, *(profile.model for profile in equipment.profiles if profile.model)]
+        ):
+            yield await _try("model", _model(models, name))
+    yield await _try("bus", _bus(team))
+    if team.folder.exists():
+        yield await _try("team", _log(team))
+    toolbox = equipment.toolbox()
+    granted = [*equipment.grantable, *(name for profile in equipment.profiles for name in profile.tools)]
+    try:
+        for name in dict.fromkeys([*equipment.settings.tools, *granted]):
+            yield await _try(f"tool {name}", _tool(toolbox, name))
+    finally:
+        await toolbox.close()
+    for extra, module in _EXTRAS.items():
+        present = find_spec(module) is not None
+        yield Finding(
+            "ok" if present else "absent", f"extra {extra}", "installed" if present else f"pip install '.[{extra}]'"
+        )
+
+
+async def _try(subject: str, check: Awaitable[str]) -> Finding:
+    try:
+        return Finding("ok", subject, await check)
+    except (TeamError, RequestFailed, TryAgain) as error:
+        return Finding("failed", subject, str(error), getattr(error, "exit_status", 1))
+
+
+async def _model(models: Models, name: str | None) -> str:
+    model = await models.get(name or default_model())
+    model.settings, model.fallback = model.settings.model_copy(update={"outage_seconds": 0}), None
+    reply = await model.ask(PROBE, _Unmetered())
+    priced = "" if reply.usage.cost_usd is not None else "; its price is unknown, so only the token budget holds"
+    return f"{model.settings.id} answers ({model.endpoint.api} API, window of {model.window:,} tokens{priced})"
+
+
+async def _bus(team: Team) -> str:
+    if (address := team.bus or home_of(team.folder) or EMBEDDED) == EMBEDDED:
+        return "embedded; it needs no server"
+    from jiuwen_bus.server import Server
+
+    server = await Server.connect(address)
+    try:
+        return f"{server.address} has JetStream, and {counted(len(await server.teams()), 'team')}"
+    finally:
+        await server.close()
+
+
+async def _log(team: Team) -> str:
+    async with inspected(team.folder) as bus:
+        return f"{team.name} has {counted(len([None async for _ in accepted_events(bus.log)]), 'event')}, all readable"
+
+
+async def _tool(toolbox: Toolbox, name: str) -> str:
+    return ", ".join(tool.spec.name for tool in await toolbox.granted([name]))

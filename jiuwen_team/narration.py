@@ -1,0 +1,130 @@
+"""Events and results in words, for every interface."""
+
+import re
+from collections import Counter
+
+from jiuwen_bus import events as ev
+from jiuwen_bus.board import Board
+from jiuwen_bus.values import USER, Usage
+from jiuwen_team.result import Result
+from jiuwen_teammate.workspace.paths import shown
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Without the characters by which a text could steer a terminal."""
+    return _CONTROL.sub("", text)
+
+
+def brief(text: str, width: int = 110) -> str:
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
+
+
+def spending(usage: Usage) -> str:
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    cost = (
+        ""
+        if usage.cost_usd is None
+        else f", ${usage.cost_usd:,.{2 if usage.cost_usd >= 0.1 or not usage.cost_usd else 4}f}"
+    )
+    return f"{counted(usage.calls, 'call')}, {usage.tokens:,} tokens{cached}{cost}"
+
+
+def progress_line(event: ev.Event) -> str | None:
+    """For the events that somebody who waits for the round wants to hear of."""
+    match event:
+        case ev.Started():
+            return f"Round {event.round}: {brief(event.goal)}"
+        case ev.Planned():
+            members = f"; recruited {', '.join(member.name for member in event.members)}" if event.members else ""
+            cancelled = f"; cancelled {', '.join(event.cancel)}" if event.cancel else ""
+            return brief(f"Planned {counted(len(event.tasks), 'task')}{members}{cancelled}", 300)
+        case ev.Claimed():
+            return f"{event.task}: {event.member} starts"
+        case ev.Released():
+            return f"{event.task}: released, since {brief(event.reason)}"
+        case ev.Completed():
+            return f"{event.task}: finished. {brief(event.summary)}"
+        case ev.Failed():
+            return f"{event.task}: {'failed' if event.final else 'will be tried again'}: {brief(event.reason, 300)}"
+        case ev.Reviewed():
+            return f"{event.task}: {'accepted' if event.accepted else 'sent back'} in review. {brief(event.feedback)}"
+        case ev.Redone():
+            return f"{event.task}: to be done again. {brief(event.feedback)}"
+        case ev.Sent():
+            return f"{event.sender} to {', '.join(event.to)}: {event.text if USER in event.to else brief(event.text)}"
+        case ev.Asked() if event.to == USER:
+            way = "`approve` or `deny`" if event.approval else "`send`"
+            return f"{event.task or event.sender} asks you: {event.text}\nAnswer with {way}."
+        case ev.Asked():
+            return f"{event.task}: {event.sender} asks the {event.to}: {brief(event.text)}"
+        case ev.Answered():
+            verdict = {True: "approves", False: "denies", None: "answers"}[event.approved]
+            return f"{event.sender} {verdict}. {brief(event.text)}"
+    return None
+
+
+def log_line(event: ev.Event) -> str:
+    match event:
+        case ev.Led():
+            return f"A process on {event.host} leads, with {event.setup.model}"
+        case ev.Left():
+            return f"The leader leaves. {event.reason}"
+        case ev.Written():
+            return f"{event.author} {'wrote' if event.blob else 'deleted'} {shown(event.path)} ({event.size:,} bytes)"
+        case ev.Spent():
+            return f"{event.member}{f' ({event.task})' if event.task else ''}: {spending(event.usage)}, {event.model}"
+        case ev.Ended():
+            return f"The round is {event.status}: {brief(event.answer)}"
+        case ev.Indexed():
+            return f"Sources: {', '.join(event.paths)}"
+        case ev.Fetched():
+            return f"Fetched {event.origin}"
+        case ev.Found():
+            return f"{counted(len(event.passages), 'passage')} went into the ledger"
+        case ev.Remembered():
+            return "The round is in the team's memory"
+        case ev.Acted(handoff=note) if note:
+            given = note.model_dump(exclude={"target", "reason"}, exclude_defaults=True)
+            return f"{event.sender} -> {note.target}: {note.reason}" + "".join(f"; {k}: {v}" for k, v in given.items())
+        case ev.Acted():
+            return f"{event.sender} replies"
+        case ev.Flagged():
+            return f"A person is needed: {event.reason}" if event.reason else "A person has answered"
+    return progress_line(event) or f"{event.kind}: {event.model_dump(exclude={'id', 'at', 'expects', 'kind'})}"
+
+
+def summary_line(result: Result) -> str:
+    counts = Counter(task.status for task in result.tasks)
+    tasks = "".join(f"{count} {status}, " for status, count in counts.items())
+    tasks = f"tasks: {tasks[:-2]}; " if tasks else ""
+    unverified = f"; {counted(result.unverified, 'claim')} marked unverified" if result.unverified else ""
+    details = f"{tasks}{spending(result.usage)}; {duration(result.seconds)}{unverified}"
+    return f"Round {result.round} is {result.status} ({details})."
+
+
+def task_lines(result: Result) -> list[str]:
+    return [
+        f"{task.status:9} {task.id} ({task.member or 'anyone'}): {brief(task.title, 60)}"
+        + (f". {brief(task.note)}" if task.note and task.status == "failed" else "")
+        for task in result.tasks
+    ]
+
+
+def cost_lines(result: Result) -> list[str]:
+    return [f"{member}: {spending(usage)}" for member, usage in result.usage_by_member.items()]
+
+
+def waiting_lines(board: Board) -> list[str]:
+    asked = board.round.unanswered(USER) if board.round and board.round.open else []
+    return [progress_line(question) or "" for question in asked]

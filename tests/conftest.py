@@ -1,0 +1,56 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from jiuwen_team import Team
+from jiuwen_team.testing import ScriptedModel
+from parts import Cli, Nats, team_script
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def clean_room(tmp_path, monkeypatch):
+    """Each test has a folder of its own, and none of the developer's keys or addresses."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "NATS_", "TAVILY_", "BRAVE_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def nats(tmp_path_factory):
+    with Nats(tmp_path_factory.mktemp("nats")) as server:
+        yield server
+
+
+@pytest.fixture(params=["embedded", "nats"])
+def bus(request):
+    return request.getfixturevalue("nats").url if request.param == "nats" else "embedded"
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel(team_script([])) as model:
+        yield model
+
+
+@pytest.fixture
+def make_team(model, bus):
+    def make(name="default", **options):
+        return Team(name, **{"model": model.settings(), "bus": bus, "web": False} | options)
+
+    return make
+
+
+@pytest.fixture
+def team(make_team):
+    return make_team()
+
+
+@pytest.fixture
+def cli(model, tmp_path):
+    with Cli(model, tmp_path) as cli:
+        yield cli
