@@ -174,3 +174,39 @@ def statuses(result):
 
 def read(team, path):
     return (team.folder / "team-workspace" / path).read_text("utf-8")
+
+
+class Cluster:
+    """Three nodes, set up as docs/operating.md says: credentials and TLS, for clients and between the nodes."""
+
+    def __init__(self, folder):
+        folder.mkdir()
+        self.certificate, key = folder / "cert.pem", folder / "key.pem"
+        make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=test"
+        names = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "keyUsage=digitalSignature,keyCertSign"]
+        subprocess.run(
+            [*make.split(), *names, "-out", self.certificate, "-keyout", key], check=True, capture_output=True
+        )
+        tls = f'tls {{ cert_file: "{self.certificate}", key_file: "{key}", ca_file: "{self.certificate}" }}'
+        ports = [free_port() for _ in range(3)]
+        routes = ", ".join(f'"nats://route:between@127.0.0.1:{port}"' for port in ports)
+        self.nodes = [
+            Nats(
+                folder / f"n{n}",
+                f"server_name: n{n}\n{tls}\nauthorization {{ user: team, password: s3cret }}\n"
+                f"cluster {{ name: jiuwen, listen: 127.0.0.1:{port}\n{tls}\n"
+                f"authorization {{ user: route, password: between }}\nroutes: [{routes}] }}",
+            )
+            for n, port in enumerate(ports)
+        ]
+        self.url = ",".join(f"tls://127.0.0.1:{node.port}" for node in self.nodes)
+        self.environment = {"NATS_CA": str(self.certificate), "NATS_USER": "team", "NATS_PASSWORD": "s3cret"}
+
+    def __enter__(self):
+        for node in self.nodes:
+            node.start()
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes:
+            node.kill()

@@ -7,6 +7,7 @@ from functools import partial
 
 import nats.errors
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 from nats.js import api
 from nats.js.errors import NotFoundError
 
@@ -103,14 +104,12 @@ class JetStreamLog(Log):
                     after = batch[-1].position
                     yield batch
 
-    async def _consume(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
-        """Read through one consumer, until it skips a message or its heartbeat stops."""
+    async def _subscribe(self, topic: str, after: int) -> tuple[Subscription, asyncio.Queue[Msg]]:
+        """Each try is a new consumer with a new inbox: a cluster may place one on a node that has just died."""
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
-        inbox = self._client.new_inbox()
-        subscription = await self._client.subscribe(inbox, cb=arrived.put)
+        subscription = await self._client.subscribe(self._client.new_inbox(), cb=arrived.put)
         config = api.ConsumerConfig(
-            name=inbox.rpartition(".")[2],  # so that a repeated request makes no second consumer
-            deliver_subject=inbox,
+            deliver_subject=subscription.subject,
             filter_subject=subject(self.team_id, topic),
             deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
             opt_start_seq=after + 1,
@@ -122,7 +121,20 @@ class JetStreamLog(Log):
             num_replicas=1,
         )
         try:
-            await self.server.insist(partial(self.server.jetstream.add_consumer, self._stream, config))
+            await self.server.jetstream.add_consumer(self._stream, config)
+        except BaseException:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+            raise
+        return subscription, arrived
+
+    async def _consume(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
+        """Read through one consumer, until it skips a message or its heartbeat stops."""
+        try:
+            subscription, arrived = await self.server.insist(partial(self._subscribe, topic, after))
+        except NotFoundError:
+            raise TeamError(f"The team's stream is gone from {self.server.address}.") from None
+        try:
             delivered, whole = 0, True
             while whole:
                 try:
@@ -144,8 +156,6 @@ class JetStreamLog(Log):
                         break
                 if batch:
                     yield batch
-        except NotFoundError:
-            raise TeamError(f"The team's stream is gone from {self.server.address}.") from None
         finally:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()

@@ -1,6 +1,7 @@
 """A connection to NATS, and the streams that teams have on it."""
 
 import asyncio
+import json
 import os
 import ssl
 import time
@@ -27,6 +28,8 @@ TIMEOUT = 2
 _STREAM = "JIUWEN_"
 _LASTING = {10023, 10028, 10047, 10054, 10077}  # out of memory or storage, a message too large, a failed store
 _NOT_ENABLED = {10039, 10076}
+_TOO_FEW_NODES = {10005, 10023}
+_NO_CLUSTER = 10074
 
 
 class StoredTeam(NamedTuple):
@@ -61,6 +64,7 @@ class Server:
         self.client = client
         self.address = address
         self.jetstream = client.jetstream(timeout=TIMEOUT)
+        self._known: dict[str, StoredTeam] = {}
 
     @classmethod
     async def connect(cls, url: str) -> "Server":
@@ -128,10 +132,22 @@ class Server:
             await asyncio.sleep(0.1)
 
     async def teams(self) -> list[StoredTeam]:
-        streams: list[api.StreamInfo] = []
-        while page := await self.insist(partial(self.jetstream.streams_info, offset=len(streams))):
-            streams += page
-        return [self._team(stream) for stream in streams if (stream.config.name or "").startswith(_STREAM)]
+        """By names first: a list of streams with their details waits for every node, dead ones too."""
+        names: list[str] = []
+        while page := await self.insist(partial(self._stream_names, len(names))):
+            names += page
+        ids = [name.removeprefix(_STREAM) for name in names if name.startswith(_STREAM)]
+        for id in ids:
+            if id not in self._known:
+                await self.end(id)
+        return [self._known[id] for id in ids if id in self._known]
+
+    async def _stream_names(self, offset: int) -> list[str]:
+        request = json.dumps({"offset": offset}).encode()
+        reply = json.loads((await self.client.request(f"{api.DEFAULT_PREFIX}.STREAM.NAMES", request, TIMEOUT)).data)
+        if "error" in reply:
+            APIError.from_error(reply["error"])
+        return list(reply.get("streams") or ())
 
     def _team(self, stream: api.StreamInfo) -> StoredTeam:
         found, _, name = (stream.config.description or "").removeprefix("format ").partition(", team ")
@@ -144,19 +160,32 @@ class Server:
             stream = await self.insist(lambda: self.jetstream.stream_info(stream_name(team_id)))
         except NotFoundError:
             return None
-        self._team(stream)
+        self._known[team_id] = self._team(stream)
         return stream.state.last_seq
 
     async def create(self, team: StoredTeam) -> None:
-        nodes = len(self.client._server_info.get("connect_urls", ()))
+        """With three replicas, unless the server says that it is no cluster. Left alone, it would keep one."""
         config = api.StreamConfig(
             name=stream_name(team.id),
             description=f"format {FORMAT}, team {team.name}",
             subjects=[subject(team.id, ">")],
             storage=api.StorageType.FILE,
-            num_replicas=3 if nodes > 1 else 1,
         )
-        await self.insist(lambda: self.jetstream.add_stream(config))
+
+        async def add() -> None:
+            try:
+                await self.jetstream.add_stream(config, num_replicas=3)
+            except APIError as error:
+                if error.err_code in _TOO_FEW_NODES and time.monotonic() < deadline:
+                    raise nats.errors.TimeoutError from error  # a cluster that has just started
+                if error.err_code in _TOO_FEW_NODES:
+                    raise TeamError(f"A new team needs three nodes with room at {self.address}: {error}") from error
+                if error.err_code != _NO_CLUSTER:
+                    raise
+                await self.jetstream.add_stream(config, num_replicas=1)
+
+        deadline = time.monotonic() + 10
+        await self.insist(add)
 
     async def delete(self, team_id: str) -> None:
         if await self.end(team_id) is not None:

@@ -33,10 +33,8 @@ def read_chat(body: Json) -> Read:
         calls = [
             ToolCall(c["id"], c["function"]["name"], c["function"]["arguments"]) for c in item.get("tool_calls", ())
         ]
-        signatures = {
-            c.get("extra_content", {}).get("google", {}).get("thought_signature")
-            for c in item.get("tool_calls", ())[:1]
-        }
+        signed = [c for c in item.get("tool_calls", ())[:1] if c["id"].startswith("toolu_")]
+        signatures = {c.get("extra_content", {}).get("google", {}).get("thought_signature") for c in signed}
         reasoning = item.get("reasoning_content", "")
         reasoning = reasoning if signatures <= {reasoning or None} else f"{reasoning} {signatures}"
         messages.append(Message(item["role"], _text(item["content"]), calls, item.get("tool_call_id", ""), reasoning))

@@ -98,7 +98,7 @@ class ScriptedModel:
 
     async def _stream(self, request: web.Request, ask: Ask, tokens: int, answer: Answer) -> web.StreamResponse:
         reasoning = f"thought-{secrets.token_hex(4)}" if self._reasoning else ""
-        calls = [ToolCall(f"call_{secrets.token_hex(6)}", *made) for made in answer.calls]
+        calls = [ToolCall(f"toolu_{secrets.token_hex(6)}", *made) for made in answer.calls]
         self._issued |= dict.fromkeys([reasoning, *(call.id for call in calls)], reasoning)
         written = len(answer.text + "".join(call.arguments for call in calls)) // 4 + 1
         spoken = Spoken(answer, calls, reasoning, answer.input_tokens or tokens, written)

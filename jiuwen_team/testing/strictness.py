@@ -32,7 +32,7 @@ def faults_of(ask: Ask, issued: Mapping[str, str]) -> Iterator[str]:
         if not (message.text.strip() or message.calls):
             yield f"an empty {message.role} message"
         owed = [call.id for call in message.calls]
-        if (owed or message.reasoning) and message.reasoning != issued.get(owed[0] if owed else message.reasoning, ""):
+        if message.reasoning != issued.get("".join(owed[:1]), issued.get(message.reasoning, "")):
             yield f"reasoning state is missing, altered or another provider's: {message.reasoning!r}"
         for call in message.calls:
             try:

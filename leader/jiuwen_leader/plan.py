@@ -106,7 +106,7 @@ class _Check:
         queue = [
             n
             for n in dict.fromkeys(names)
-            if n in self._existing and n not in specs and self._existing[n].status != "done"
+            if n in self._existing and n not in specs and self._existing[n].status not in ("done", "cancelled")
         ]
         queued = set(queue)
         for name in queue:

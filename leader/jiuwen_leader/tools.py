@@ -43,16 +43,17 @@ async def adopt(
     recruits = [*followed.recruits, *recruits] if followed else recruits
 
     def planned() -> Planned:
-        if tasks and round.plans > (most := work.board.setup.limits.replans):
+        if (tasks or report) and round.plans > (most := work.board.setup.limits.replans):
             raise TryAgain(f"The plan may be changed {most} times, and has been. Answer with what there is.")
-        if not (tasks or cancel or report):
-            raise TryAgain("The plan is empty. Give tasks, or answer in words.")
         try:
-            return check_plan(work.board, round.tasks, recruits, tasks, cancel, report)
+            event = check_plan(work.board, round.tasks, recruits, tasks, cancel, report)
         except BadPlan as faults:
             raise TryAgain(
                 f"The plan was refused, and nothing of it was kept:\n{faults}\nSend it again, mended."
             ) from None
+        if not (event.tasks or event.cancel or event.report not in (None, round.report)):
+            raise TryAgain("That plan changes nothing. Give tasks, or reply in words.")
+        return event
 
     if work.effect not in work.board.seen:
         event = planned()

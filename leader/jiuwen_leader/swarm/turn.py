@@ -111,7 +111,9 @@ class Turn:
         theirs = await self.place.toolbox.granted(name for target in targets for name in members[target].tools)
         scopes = tuple(sorted({scope for tool in theirs for scope in tool.scopes}))
         schema = partial(_handoff_schema, tuple(targets), scopes, small)
-        return Tool("handoff", "Pass the conversation to another agent.", schema, self._hand_off, closing=True)
+        return Tool(
+            "handoff", "Pass the conversation to another agent.", schema, self._hand_off, closing=True, through_log=True
+        )
 
     async def _reply(self, work: Work, text: str) -> None:
         """An agent that asks the user something has not finished its part."""

@@ -81,7 +81,9 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
             arguments, changed = json.loads(answer.arguments), f"The arguments were changed to {answer.arguments}.\n"
     if not tool.repeatable:
         history.add(Began(call=n))
+    if not tool.through_log:
         await work.bus.log.flush()
+    if not tool.repeatable:
         await work.bus.catch_up()  # an owner that has just thawed must learn of its successor first
         work.bus.require(work.held)
     result = await tool.run(work, arguments)

@@ -40,6 +40,7 @@ class Tool:
     closing: bool = False  # it may end the turn, so it runs last, and only if the reply's other calls succeeded
     approval: Approver | None = None
     scopes: frozenset[str] = frozenset()
+    through_log: bool = False  # its effects follow the reply in the log, so it need not wait for that to be stored
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -103,7 +104,8 @@ def tool(function: Callable[..., Awaitable[str]]) -> Tool:
     async def run(work: "Work", arguments: Json) -> str:
         return await function(work, **signature.bind(arguments))
 
-    return Tool(function.__name__, " ".join((function.__doc__ or "").split()), lambda: signature.schema, run)
+    description = " ".join((function.__doc__ or "").split())
+    return Tool(function.__name__, description, lambda: signature.schema, run, through_log=True)
 
 
 def reading_tool(function: Callable[..., Awaitable[str]]) -> Tool:

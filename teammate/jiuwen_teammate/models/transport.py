@@ -44,10 +44,12 @@ class Transport:
                         yield event
         except self._sdk.APIStatusError as error:
             raise classify(error.status_code, error.body or error.message, error.response.headers) from None
-        except (self._sdk.APITimeoutError, httpx2.TimeoutException, TimeoutError):
-            raise Passing("the server did not answer in time") from None
         except self._sdk.APIConnectionError as error:
+            if isinstance(error.__cause__, httpx2.ReadTimeout):
+                raise Passing("the server did not answer in time") from None
             raise Passing(f"no connection: {error.__cause__ or error}", unreachable=True) from None
+        except (httpx2.TimeoutException, TimeoutError):
+            raise Passing("the server did not answer in time") from None
         except self._sdk.APIError as error:
             raise classify(200, error.body or error.message) from None
         except (httpx2.HTTPError, aiohttp.ClientError, ValueError) as error:

@@ -5,8 +5,9 @@ import hashlib
 import json
 import os
 import stat
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from jiuwen_teammate.workspace.template import lay_out_member
 
 Signature = tuple[int, int, int] | None  # inode, size, time of change; None: no file
 _FOREIGN = (-1, -1, -1)  # a link, a folder or a file past the limit: neither read nor replaced
+_WATCHERS = threading.Semaphore(16)  # each costs threads; further teams of one process are scanned instead
 
 
 class Placed(NamedTuple):
@@ -61,18 +63,33 @@ class Checkout:
     async def watch(self) -> None:
         """Take a person's edits in as they are made, for ever."""
         await asyncio.sleep(1)  # a short round is over by then, and the scan at its end does the job
+        while True:
+            await self.scan()
+            if _WATCHERS.acquire(blocking=False):
+                try:
+                    with suppress(OSError, RuntimeError):  # the system has no watches left
+                        await self._take_changes_in()
+                finally:
+                    _WATCHERS.release()
+            await asyncio.sleep(5)
+
+    async def _take_changes_in(self) -> None:
         from watchfiles import awatch
 
-        await self.scan()
-        links = [path.resolve() for path in (self.root / MEMBERS).glob("*") if path.is_symlink() and path.is_dir()]
+        links = [path.resolve() for path in (self.root / MEMBERS).glob("*") if path.is_symlink()]
         folders = [path for path in (*(self.root / name for name in ROOTS), *links) if path.is_dir()]
-        with suppress(OSError, RuntimeError):  # such as no more watches; reads, writes and scans still take edits in
-            async for changes in awatch(*folders, watch_filter=None, debounce=500, step=100):
-                for name in {name for _, name in changes}:
-                    if Path(name).is_relative_to(self.root):
-                        await self.scan(Path(name).relative_to(self.root).as_posix())
-                    else:
-                        await self.scan(MEMBERS)
+        # The first empty batch shows that the watch is on: one more scan finds what came before that.
+        batches, watching = (
+            awatch(*folders, watch_filter=None, debounce=500, rust_timeout=500, yield_on_timeout=True),
+            False,
+        )
+        async with aclosing(batches):
+            async for changes in batches:
+                paths = [Path(name) for _, name in changes]
+                tops = {p.relative_to(self.root).as_posix() if p.is_relative_to(self.root) else MEMBERS for p in paths}
+                for top in tops if watching else [""]:
+                    await self.scan(top)
+                watching = True
 
     async def flush(self) -> None:
         while self._behind:

@@ -1,0 +1,40 @@
+import asyncio
+import json
+
+from jiuwen_team.testing import call
+from parts import Cluster, done, task, team_script, wait_until
+
+
+def test_a_round_loses_each_node_of_a_cluster_in_turn_and_nothing_else(cli, model):
+    allowed = 0
+
+    async def teammate(ask):
+        while int(ask.task[1:]) >= allowed:
+            await asyncio.sleep(0.01)
+        return done(ask) if ask.step else call("append_file", path=ask.outputs[0], content="once")
+
+    model.script = team_script([task(f"t{n}", *[f"t{n - 3}"] * (n >= 3)) for n in range(24)], teammate=teammate)
+    with Cluster(cli.folder / "cluster") as cluster:
+        assert (
+            "credentials"
+            in cli("run", "Go", "--bus", cluster.url, env={**cluster.environment, "NATS_PASSWORD": "x"}, status=2).err
+        )
+        assert "certificate" in cli("run", "Go", "--bus", cluster.url, status=1).err
+        cli.environment |= cluster.environment
+        cli.start("worker", "--bus", cluster.url, "--parallel", 2, folder=cli.folder / "worker")
+        run = cli.start("run", "Go", "--bus", cluster.url, "--parallel", 1, "--json")
+        for node in cluster.nodes:
+            allowed += 3
+            wait_until(lambda: model.asked(task=f"t{allowed - 1}"))  # noqa: B023
+            node.kill()
+            allowed += 3
+            wait_until(lambda: model.asked(task=f"t{allowed + 2}"), 100)  # noqa: B023
+            node.start()
+        allowed = 24
+        result = json.loads(cli.finish(run).out)
+    assert [(task["status"], task["attempts"]) for task in result["tasks"]] == [("done", 1)] * 24
+    assert len([ask for ask in model.answered if ask.role == "teammate"]) == 48
+    assert {
+        path.read_text() for path in (cli.folder / ".agent_teams/default/team-workspace/artifacts/docs").iterdir()
+    } == {"once"}
+    assert b"s3cret" not in (cli.folder / ".agent_teams/default/team.db").read_bytes()
