@@ -310,3 +310,12 @@ async def test_a_blocking_tool_stalls_nobody_and_a_broken_one_fails_only_its_cal
     model.script = team_script([task("a"), task("b")], teammate=teammate)
     assert (await make_team(members=[Member("m", tools=[wait, explode])]).run("Go")).status == "done"
     assert [model.asked(task=id)[1].news for id in "ab"] == ['{"waited":true}', "The tool failed: RuntimeError: Boom"]
+
+
+async def test_a_reviewer_that_waits_for_approval_goes_on_reviewing(make_team, model):
+    check = tool(lambda: "Fine.", name="check", approval="user")
+    model.script = team_script([task("a", reviewer="bob")], other=steps(call("check"), call("review", accepted=True)))
+    async with make_team(members=[Member("ann"), Member("bob", tools=[check])]).start("Go") as job:
+        await until(lambda: job.board.current.unanswered("user"))
+        await job.approve()
+    assert ((await job.result()).status, len(model.asked("teammate"))) == ("done", 1)

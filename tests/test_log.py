@@ -49,7 +49,8 @@ async def test_all_followers_see_all_writers_in_one_order(connect):
             async for batch in batches:
                 seen += [record.data for record in batch]
                 if len(seen) == 2100:
-                    return seen
+                    break
+        return seen
 
     followers = [asyncio.create_task(follow(log)) for log in logs]
     await asyncio.gather(*(log.append("t", b"%d %d" % (w, n)) for n in range(700) for w, log in enumerate(logs)))
@@ -103,7 +104,8 @@ async def test_the_folder_is_complete_without_a_server(connect, bus, tmp_path):
     leader = await open_log(tmp_path / "team", bus, create=True, copy=True)
     await (await connect()).append("t", b"from a worker")
     await leader.close()
-    assert await everything(reader := read_log(tmp_path / "team"), "t") == [(1, b"from a worker")]
+    reader = read_log(tmp_path / "team")
+    assert await everything(reader, "t") == [(1, b"from a worker")]
     await reader.close()
 
 

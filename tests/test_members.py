@@ -71,7 +71,8 @@ async def test_a_members_memory_and_todo_list_come_back_to_it_alone_also_in_anot
     assert "Walruses" not in bob.text
 
 
-async def test_prompts_hold_only_skills_names_and_one_added_in_mid_round_is_picked_up(team, model, caplog):
+async def test_prompts_hold_only_skills_names_and_one_added_in_mid_round_is_picked_up(make_team, model, caplog):
+    team = make_team(members=[Member("ann")])
     skills, go = team.folder / "team-workspace/skills", Latch()
     put(skills / "broken/SKILL.md", "---\nname: [\n---")
     put(
@@ -102,14 +103,15 @@ async def test_prompts_hold_only_skills_names_and_one_added_in_mid_round_is_pick
 
 @pytest.fixture
 def debate(tmp_path):
-    roles = "roles:\n  - id: pro\n    purpose: Argues for\n    tools: [price, secret]\n  - id: con\n    purpose: Argues against"
+    roles = "roles:\n- {id: pro, purpose: Argues for, tools: [price, secret]}\n- {id: con, purpose: Argues against}"
     put(
         tmp_path / "debate/SKILL.md",
         f"---\nname: debate\ndescription: Two sides\nkind: swarm-skill\n{roles}\n---\nHold a debate.",
     )
     put(tmp_path / "debate/roles/pro.md", "Be fervent.")
     put(tmp_path / "debate/workflow.md", "Pro speaks first.")
-    bind = "| Item | Limit |\n|---|---|\n| `max_parallel_teammates` | 1 |\n| `total_token_budget` | 6k tokens |\n| total_wall_clock_budget | 1.5 h |"
+    bind = "| Item | Limit |\n|---|---|\n| `max_parallel_teammates` | 1 |\n"
+    bind += "| `total_token_budget` | 6k tokens |\n| total_wall_clock_budget | 1.5 h |"
     put(tmp_path / "debate/bind.md", bind)
     return tmp_path / "debate"
 

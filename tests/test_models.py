@@ -1,4 +1,4 @@
-"""Each provider's rules, and each way in which a model can misbehave. The scripted server refuses any illegal request."""
+"""Each provider's rules, and each way in which a model can misbehave. The scripted server refuses illegal requests."""
 
 import asyncio
 import itertools

@@ -79,7 +79,7 @@ async def test_a_wrong_figure_goes_back_with_its_passage(make_team, model, paper
     result = await (team := make_team(sources=[papers])).run("Go")
     assert "4 million" in model.asked("teammate")[1].news and "3,024,417" in model.asked("teammate")[1].news
     assert re.fullmatch(
-        r"BYD sold 3.02 million cars \[1\].\n\n## References\n\n- \[1\] papers/sales.md, Sales \(S1, 20[\d-]+\)\n",
+        r"BYD sold 3.02 million cars \[1\].\n\n## References\n\n- \[1\] papers/sales.md, Sales \(S1, 20[\d-]+\)",
         read(team, "artifacts/docs/a.md"),
     )
     assert result.unverified == 0

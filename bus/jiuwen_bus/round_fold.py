@@ -38,7 +38,7 @@ class RoundFold:
                 self._note_if_settled()
 
     def release(self, task: TaskState) -> None:
-        self._move(task, "review" if task.status == "review" else "ready")
+        self._move(task, "review" if task.reviewing else "ready")
 
     def _advance(self, task: TaskState, event: ev.TaskEvent) -> None:
         match event:
@@ -47,7 +47,7 @@ class RoundFold:
             case ev.Released():
                 self.release(task)
             case ev.Completed() if task.spec.reviewer:
-                task.summary, task.begun = event.summary, False
+                task.summary, task.begun, task.reviewing = event.summary, False, True
                 self._move(task, "review")
             case ev.Completed():
                 task.summary = event.summary
@@ -96,7 +96,7 @@ class RoundFold:
                 self._move(dependent, "ready")
 
     def _restart(self, task: TaskState, note: str, status: Status = "ready") -> None:
-        task.note, task.begun = note, False
+        task.note, task.begun, task.reviewing = note, False, False
         self._move(task, status)
 
     def _fail(self, task: TaskState, event: ev.Failed) -> None:
@@ -169,7 +169,7 @@ class RoundFold:
                 self._tell_leader(notice)
             if name in (LEADER, USER):
                 continue
-            under_way = [t for t in self.round.tasks.values() if t.member == name and t.begun and t.status in ACTIVE]
+            under_way = [t for t in self.round.tasks.values() if t.member == name and t.under_way]
             for task in under_way:
                 task.inbox.append(notice)
                 if event.sender in (USER, LEADER):  # these must be read before the task can end
@@ -191,7 +191,7 @@ class RoundFold:
         if event.sender == USER and event.text:
             self.round.corrections.append(event.text)
         if question.asked.task and (task := self.round.tasks[question.asked.task]).status == "waiting":
-            self._move(task, "ready")
+            self.release(task)
 
     def _spend(self, event: ev.Spent) -> None:
         self.round.usage += event.usage
@@ -205,6 +205,8 @@ class RoundFold:
         for task in round.tasks.values():
             if task.status in OPEN:
                 self._restart(task, "The round ended first.", "cancelled")
+        if event.status == "stopped":
+            self.mail.clear()
         round.status, round.answer, round.artifacts = event.status, event.answer, event.artifacts
         round.unverified = event.unverified
         round.worked, round.since = round.seconds(self.at), None

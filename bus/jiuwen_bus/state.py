@@ -62,6 +62,7 @@ class TaskState:
     attempt: int = 0
     begun: bool = False  # this attempt has been claimed before, so it may have steps
     resumed: bool = False  # the present claim is not this attempt's first
+    reviewing: bool = False  # this attempt is complete, and its review is not
     failures: int = 0
     reworks: int = 0
     summary: str = ""
@@ -77,6 +78,11 @@ class TaskState:
     @property
     def id(self) -> str:
         return self.spec.id
+
+    @property
+    def under_way(self) -> bool:
+        """Its member is in the middle of it, and will read its inbox."""
+        return self.begun and self.status in ACTIVE and not self.reviewing
 
     @property
     def claimable(self) -> bool:

@@ -18,7 +18,9 @@ _AGENT_FILE = re.compile(rf"{MEMBERS}/([^/]+)_workspace/AGENT\.md", re.I)
 def member_name_fault(name: str) -> str | None:
     if fold_name(name) in (LEADER, USER, EXTRACTOR, "all"):
         return "that name is reserved"
-    return "it is too long" if len(name) > 50 else name_fault(name)
+    if not name.strip(". ") or name != name.strip():
+        return "it is empty, or begins or ends with a space"
+    return "it is too long" if len(name) > 50 else name_fault(f"{name}_workspace")
 
 
 def listed(value: object) -> tuple[str, ...]:

@@ -116,3 +116,8 @@ def test_no_word_is_lost_or_moved(seed):
     passages = cut("".join(word + chance.choices(marks, weights)[0] for word in words))
     assert list(dict.fromkeys(re.findall(r"w\d+w", " ".join(text for _, text in passages)))) == words
     assert all(text and text == text.strip() for _, text in passages)
+
+
+@pytest.mark.parametrize("text", ["£5", "好！", "a → b", "It was 20°C.", "😀", "# Team memory\n\né", "‘’“”…—" * 3])
+def test_short_and_odd_utf8_is_read_as_utf8(text):
+    assert decode(text.encode()) == text

@@ -22,7 +22,7 @@ async def send_message(work: Work, to: str, text: str) -> str:
     await work.decide(lambda: Sent(sender=work.member, to=names, text=text))
     if names == [LEADER]:
         return "Sent. The leader reads it on its next turn. If you need an answer, use ask_leader."
-    busy = {task.member for task in work.round.tasks.values() if task.begun and task.ended is None}
+    busy = {task.member for task in work.round.tasks.values() if task.under_way}
     idle = [name for name in names if name not in busy]
     return "Sent." + (f" Idle now, and will read it with their next task: {', '.join(idle)}." if idle else "")
 
