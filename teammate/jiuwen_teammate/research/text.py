@@ -42,6 +42,7 @@ def decode(data: bytes) -> str:
     # Bytes that are valid UTF-8 are UTF-8, however short or odd the text.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=10)
     match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    text = str(match)
     if match is None or text.count("\0") > 1 + len(text) // 1000:  # exports from databases hold a stray one
         raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")
     return text.replace("\0", " ").replace("\r\n", "\n").replace("\r", "\n")
