@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from jiuwen_bus.events import Event
     from jiuwen_bus.values import Limits, Report, Task, Usage
     from jiuwen_team.job import Job
-    from jiuwen_team.members import Member, tool
+    from jiuwen_team.members import Mcp, Member, tool
     from jiuwen_team.result import Result
     from jiuwen_team.swarm import Swarm, SwarmReply
     from jiuwen_team.team import Team
@@ -19,6 +19,7 @@ __all__ = [
     "Event",
     "Job",
     "Limits",
+    "Mcp",
     "Member",
     "ModelSettings",
     "Report",

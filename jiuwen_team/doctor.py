@@ -17,9 +17,17 @@ from jiuwen_teammate.models.failures import RequestFailed
 from jiuwen_teammate.models.messages import Reply
 from jiuwen_teammate.models.model import PROBE
 from jiuwen_teammate.models.settings import default_model
+from jiuwen_teammate.tools.shell import Shell
 from jiuwen_teammate.tools.toolbox import Toolbox
 
-_EXTRAS = {"local": "xllamacpp", "documents": "pypdfium2", "web": "ddgs", "charts": "matplotlib", "export": "typst"}
+_EXTRAS = {
+    "local": "xllamacpp",
+    "documents": "pypdfium2",
+    "web": "ddgs",
+    "charts": "matplotlib",
+    "export": "typst",
+    "mcp": "mcp",
+}
 
 
 class Finding(NamedTuple):
@@ -95,4 +103,7 @@ async def _log(team: Team) -> str:
 
 
 async def _tool(toolbox: Toolbox, name: str) -> str:
-    return ", ".join(tool.spec.name for tool in await toolbox.granted([name]))
+    names = ", ".join(tool.spec.name for tool in await toolbox.granted([name]))
+    if isinstance(shell := toolbox.sources[name], Shell):
+        return f"no sandbox ({shell.fault}), so each command waits for your approval" if shell.fault else "sandboxed"
+    return names or "it offers no tools"

@@ -9,18 +9,19 @@ from typing import Any
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.values import Profile, fold_name
 from jiuwen_leader.roster import member_name_fault
-from jiuwen_team.members import Member, ToolLike, tool
+from jiuwen_team.members import Mcp, Member, ToolLike, tool
 from jiuwen_team.settings import Settings, ToolSettings
 from jiuwen_teammate.models.settings import ModelSettings, resolve
 from jiuwen_teammate.names import no_such
 from jiuwen_teammate.tools.functions import FunctionTool
-from jiuwen_teammate.tools.toolbox import Toolbox, ToolSource
+from jiuwen_teammate.tools.mcp import McpServer
+from jiuwen_teammate.tools.shell import Shell
+from jiuwen_teammate.tools.toolbox import SHELL, Toolbox, ToolSource
 
-SHELL = "shell"
 OWN_TOOLS = frozenset(
     {"read_file", "list_files", "grep", "write_file", "append_file", "edit_file", "search", "fetch", "chart"}
     | {"complete_task", "fail_task", "review", "send_message", "ask_leader", "handoff"}
-    | {"plan", "answer", "ask_user", "update_memory"}
+    | {"plan", "answer", "ask_user", "update_memory", SHELL}
 )
 
 
@@ -34,6 +35,7 @@ class Equipment:
     ) -> None:
         self.settings = settings
         self.models = dict(settings.models)
+        self.tables = {SHELL: ToolSettings()} | settings.tools
         self.functions: dict[str, FunctionTool] = {}
         self.model = self._model_name(model or settings.model)
         self.grantable = tuple(dict.fromkeys(map(self._tool_name, [*settings.recruit_tools, *tools])))
@@ -48,8 +50,7 @@ class Equipment:
 
     def toolbox(self) -> Toolbox:
         """Nothing is started until a member needs it."""
-        tables = self.settings.tools
-        return Toolbox({name: self._source(name, table) for name, table in tables.items()} | self.functions)
+        return Toolbox({name: self._source(name, table) for name, table in self.tables.items()} | self.functions)
 
     def _profile(self, member: Member) -> Profile:
         """Only what was given is set, so that AGENT.md can supply the rest."""
@@ -73,19 +74,30 @@ class Equipment:
 
     def _tool_name(self, given: ToolLike) -> str:
         if isinstance(given, str):
-            if given not in (known := [SHELL, *self.settings.tools, *self.functions]):
+            if given not in (known := [*self.tables, *self.functions]):
                 raise UsageError(f"{no_such('tool', given, known)} Define it in a [tools.{given}] table.")
             return given
+        if isinstance(given, Mcp):
+            if given.name in self.functions or self.tables.setdefault(given.name, given.table) != given.table:
+                raise UsageError(f"The name of the MCP server `{given.name}` is taken. Give it another.")
+            return given.name
         function = given if isinstance(given, FunctionTool) else tool(given)
-        if function.name in OWN_TOOLS or self.functions.setdefault(function.name, function) != function:
+        is_server = (table := self.tables.get(function.name)) and (table.command or table.url)
+        if function.name in OWN_TOOLS or is_server or self.functions.setdefault(function.name, function) != function:
             raise UsageError(f"The name of the tool `{function.name}` is taken. Give it another: tool(name=…).")
         return function.name
 
     def _source(self, name: str, table: ToolSettings) -> ToolSource:
         options: dict[str, Any] = table.model_dump(include={"approval", "repeatable"}, exclude_unset=True)
         options |= {"scopes": frozenset(table.scopes)} if table.scopes else {}
+        folder = self.settings.path(".")
+        if name == SHELL and not (table.python or table.command or table.url or table.team):
+            return Shell(folder, table.seconds, table.memory_mb, table.approval, frozenset(table.scopes))
         if name in OWN_TOOLS:
             raise UsageError(f"[tools.{name}]: that name is taken by a built-in tool.")
+        if table.command or table.url:
+            where = table.model_dump(include={"command", "url", "env", "token_env"})
+            return McpServer(name, folder, table.seconds, **where, **options)
         if table.python:
             function = self._imported(name, table.python)
             return replace(function if isinstance(function, FunctionTool) else tool(function), name=name, **options)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, overload
 
+from jiuwen_bus.errors import UsageError
+from jiuwen_team.settings import ToolSettings, validated
 from jiuwen_teammate.agent.tool import Approver
 from jiuwen_teammate.models.settings import ModelSettings
 from jiuwen_teammate.tools.functions import FunctionTool
@@ -12,7 +14,23 @@ from jiuwen_teammate.tools.functions import FunctionTool
 if TYPE_CHECKING:
     from jiuwen_team.swarm import Swarm
 
-ToolLike = Callable[..., Any] | str  # a function, or the name of a [tools] table, or "shell"
+
+class Mcp:
+    """An MCP server: `Mcp("notes", command=["notes-server"])` or `Mcp("wiki", url="https://…")`.
+
+    The other options are those of a [tools] table: env, token_env, seconds, approval, repeatable and scopes.
+    """
+
+    def __init__(
+        self, name: str, *, command: Sequence[str | os.PathLike[str]] = (), url: str | None = None, **options: Any
+    ) -> None:
+        if isinstance(command, str) or not (command or url):
+            raise UsageError(f"The MCP server `{name}` needs a `command`, as a list of words, or a `url`.")
+        source = {"command": [os.fspath(word) for word in command], "url": url}
+        self.name, self.table = name, validated(ToolSettings, source | options, f"The MCP server `{name}`: ")
+
+
+ToolLike = Callable[..., Any] | Mcp | str  # a string is the name of a [tools] table, or "shell"
 
 
 @dataclass(frozen=True)

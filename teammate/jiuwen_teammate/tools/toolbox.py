@@ -1,9 +1,13 @@
 """The user's own tools, by the names under which they are granted."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
-from jiuwen_teammate.agent.tool import Tool
+from jiuwen_teammate.agent.tool import Tool, legal_name
+
+SHELL = "shell"
 
 
 class ToolSource(Protocol):
@@ -22,8 +26,14 @@ class Toolbox:
         return all(name in self.sources for name in names)
 
     async def granted(self, names: Iterable[str]) -> list[Tool]:
-        return [tool for name in names for tool in await self.sources[name].tools()]
+        """Of two tools with one name, the later gets another."""
+        tools: dict[str, Tool] = {}
+        for name in dict.fromkeys(names):
+            for tool in await self.sources[name].tools():
+                if tool.name in tools:
+                    tool = replace(tool, name=legal_name(f"{tool.name} {name}"))
+                tools[tool.name] = tool
+        return list(tools.values())
 
     async def close(self) -> None:
-        for source in self.sources.values():
-            await source.close()
+        await asyncio.gather(*(source.close() for source in self.sources.values()))

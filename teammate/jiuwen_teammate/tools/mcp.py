@@ -1,0 +1,216 @@
+"""An MCP server's tools, over stdio or streamable HTTP."""
+
+import asyncio
+import logging
+import math
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from pydantic_core import to_json
+
+from jiuwen_bus.errors import TeamError, needs_extra
+from jiuwen_teammate.agent.guards import Stuck
+from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain, legal_name
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.tools.functions import run_outside
+
+if TYPE_CHECKING:
+    from mcp import Client, types
+
+START_SECONDS = 30  # at least: a server's first start may install it
+_QUIET = logging.NullHandler()
+
+
+class CannotStart(Stuck, TeamError):
+    """It fails the task that needs the server. Where there is no task, it goes to the person."""
+
+
+@dataclass
+class McpServer:
+    name: str
+    folder: Path
+    seconds: float
+    command: Sequence[str] | None = None
+    url: str | None = None
+    env: Sequence[str] = ()
+    token_env: str | None = None
+    approval: Approver | None = None
+    repeatable: bool = False
+    scopes: frozenset[str] = frozenset()
+    _connections: list["_Connection"] = field(default_factory=list, init=False)  # the last takes new calls
+    _tools: list[Tool] | None = field(default=None, init=False)
+
+    async def tools(self) -> Sequence[Tool]:
+        if self._tools is None:
+            self._tools = [self._as_tool(listed) for listed in (await self._connect()).listed.values()]
+        return self._tools
+
+    async def close(self) -> None:
+        for connection in self._connections:
+            connection.scope.cancel()
+        if self._connections:
+            await asyncio.wait([connection.task for connection in self._connections])
+
+    async def _connect(self) -> "_Connection":
+        with needs_extra("mcp", f"The MCP server `{self.name}`"):
+            import mcp  # noqa: F401
+        if not (self._connections and self._connections[-1].usable):
+            for old in self._connections:
+                old.retire()
+            self._connections = [*(old for old in self._connections if not old.task.done()), _Connection(self)]
+        connection = self._connections[-1]
+        await connection.settled.wait()
+        if not connection.client:
+            raise CannotStart(f"the MCP server `{self.name}` is not available: {connection.fault}")
+        return connection
+
+    def _as_tool(self, listed: "types.Tool") -> Tool:
+        async def run(work: Work, arguments: Json) -> str:
+            return await run_outside(work, self._call(listed.name, arguments))
+
+        return Tool(
+            legal_name(f"{self.name}__{listed.name}"),
+            listed.description or listed.title or listed.name,
+            lambda: {"type": "object", "properties": {}} | listed.input_schema,
+            run,
+            repeatable=self.repeatable,
+            concurrent=self.repeatable and not self.approval,
+            approval=self.approval,
+            scopes=self.scopes,
+        )
+
+    async def _call(self, name: str, arguments: Json) -> str:
+        from mcp.shared.exceptions import SessionNotFoundError
+
+        try:
+            result = await (await self._connect()).call(name, arguments)
+        except SessionNotFoundError:  # the server was restarted, and has not run the call
+            result = await (await self._connect()).call(name, arguments)
+        text = "\n".join(map(_as_text, result.content))
+        if not text and result.structured_content is not None:
+            text = to_json(result.structured_content).decode()
+        if result.is_error:
+            raise TryAgain(f"The tool failed: {text}")
+        return text
+
+
+class _Connection:
+    """One run of a server. It has a task of its own, as the SDK must be left by the task that entered it."""
+
+    def __init__(self, server: McpServer) -> None:
+        import anyio
+
+        logging.getLogger("mcp").addHandler(_QUIET)  # else a server's stray line prints a traceback
+        self._server, self._calls, self._retired = server, 0, False
+        self._has_exited: Callable[[], bool] = lambda: False
+        self.client: Client | None = None
+        self.listed: dict[str, types.Tool] = {}
+        seconds = max(server.seconds, START_SECONDS)
+        self.fault = f"it gave no answer in {seconds:g} seconds"
+        self.settled = asyncio.Event()
+        # The SDK ends the process under anyio's cancellation. asyncio's own can cut that short.
+        self.scope = anyio.CancelScope(deadline=anyio.current_time() + seconds)
+        self.task = asyncio.create_task(self._keep())
+
+    @property
+    def usable(self) -> bool:
+        return not (self._retired or self.task.done() or (self.client and self._has_exited()))
+
+    def retire(self) -> None:
+        """Take no new calls, and end after those under way."""
+        self._retired = True
+        if not self._calls:
+            self.scope.cancel()
+
+    async def call(self, name: str, arguments: Json) -> "types.CallToolResult":
+        from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+        assert self.client
+        self._calls += 1
+        try:
+            async with asyncio.timeout(self._server.seconds):
+                return await self.client.call_tool(name, arguments)
+        except (TimeoutError, ConnectionClosedError, SessionNotFoundError) as error:
+            self._retired = True
+            if isinstance(error, SessionNotFoundError):
+                raise
+            late = f"the server gave no answer in {self._server.seconds:g} seconds"
+            cause = late if isinstance(error, TimeoutError) else "the connection to the server was lost"
+            raise TryAgain(f"Outcome unknown: {cause}. The next call connects anew.") from None
+        finally:
+            self._calls -= 1
+            if self._retired:
+                self.retire()
+
+    async def _keep(self) -> None:
+        with tempfile.TemporaryFile("w+", errors="replace") as complaints:
+            try:
+                with self.scope:
+                    async with AsyncExitStack() as stack:
+                        client = await stack.enter_async_context(await self._client(stack, complaints))
+                        await self._list(client)
+                        self.client, self.scope.deadline = client, math.inf
+                        self.settled.set()
+                        await asyncio.Event().wait()
+            except Exception as error:
+                self.fault = self._explained(error, complaints)
+            finally:
+                self.settled.set()
+
+    async def _client(self, stack: AsyncExitStack, complaints: IO[str]) -> "Client":
+        from anyio.streams.memory import MemoryObjectReceiveStream
+        from mcp import Client, StdioServerParameters, stdio_client
+        from mcp.client.oauth import BearerAuth
+
+        server = self._server
+        if not server.command:
+            auth = BearerAuth(_variable(server.token_env)) if server.token_env else None
+            return Client(server.url or "", auth=auth, keep_open_on_network_error=True)
+        program, *arguments = server.command
+        env = {name: _variable(name) for name in server.env}  # the SDK adds PATH, HOME and the like
+        parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=server.folder)
+        streams = await stack.enter_async_context(stdio_client(parameters, complaints))  # type: ignore[arg-type]
+        if isinstance(output := streams[0], MemoryObjectReceiveStream):
+            self._has_exited = lambda: not output.statistics().open_send_streams
+        return Client(nullcontext(streams))
+
+    async def _list(self, client: "Client") -> None:
+        cursors: list[str | None] = []
+        cursor = None
+        while cursor not in cursors:  # the last page leads to None again
+            cursors.append(cursor)
+            page = await client.list_tools(cursor=cursor)
+            self.listed |= {tool.name: tool for tool in page.tools}
+            cursor = page.next_cursor or None
+
+    def _explained(self, error: BaseException, complaints: IO[str]) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 10_000))
+        last = complaints.read().strip().splitlines()[-1:]
+        text = "; it said: ".join([str(error) or type(error).__name__, *last])
+        for name in filter(None, [*self._server.env, self._server.token_env]):  # the cause is kept in the log
+            text = text.replace(os.environ.get(name) or f"${name}", f"${name}")
+        return " ".join(text.split())[:500]
+
+
+def _variable(name: str) -> str:
+    if name not in os.environ:
+        raise LookupError(f"the variable {name} is not set. Put it in the environment or in .env")
+    return os.environ[name]
+
+
+def _as_text(part: "types.ContentBlock") -> str:
+    if part.type == "text":
+        return part.text
+    if part.type == "resource_link":
+        return f"{part.name}: {part.uri}"
+    if part.type == "resource":
+        return getattr(part.resource, "text", f"({part.resource.uri} is not text, and is not shown)")
+    return f"({part.mime_type} is not text, and is not shown)"

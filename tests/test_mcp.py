@@ -1,0 +1,169 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from jiuwen_team import Mcp, Member, Team, UsageError
+from jiuwen_team.testing import Answer, call
+from parts import free_port, steps, team_script, until, wait_until
+from tool_parts import ONE, results, team_with, use
+
+SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+
+
+def started(folder="."):
+    return [int(pid) for pid in Path(folder, "pids").read_text().split()]
+
+
+def alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@contextmanager
+def serving(port):
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([*SERVER, str(port), "open-sesame"]) as process:
+        try:
+            wait_until(listens)
+            yield
+        finally:
+            process.kill()
+
+
+async def test_a_server_of_team_toml_runs_in_its_folder_with_the_named_variables_only(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIVEN", "for the server")
+    monkeypatch.setenv("OTHER_KEY", "not for the server")
+    (folder := tmp_path / "project").mkdir()
+    tables = f'[tools.s]\ncommand = {json.dumps(SERVER)}\nenv = ["GIVEN"]\n[tools.unused]\ncommand = ["touch", "ran"]'
+    (folder / "team.toml").write_text(tables)
+    calls = call("s__about") + call("s__add", a=2, b=3) + call("s__add", a="x") + call("s__refuse") + call("s__picture")
+    about, added, wrong, refused, picture = await use(team_with(model, "s", config=folder / "team.toml"), model, calls)
+    assert f"in {folder} " in about and "for the server" in about and "OTHER_KEY" not in about
+    assert added == "5"
+    assert "The tool failed" in wrong and "not on Sundays" in refused
+    assert picture == "A dot:\n(image/png is not text, and is not shown)"
+    assert not (folder / "ran").exists()
+    assert [alive(pid) for pid in started(folder)] == [False]
+
+
+async def test_tools_on_every_page_are_reachable_whatever_their_names(model):
+    def s__add() -> str:
+        """Called python"""
+        return "this is python"
+
+    def call_all(ask):
+        names = [name for name in ask.tools if name.startswith("s_") and not ask.tools[name].get("required")]
+        return sum((call(name) for name in names if not name.endswith(("die", "about"))), Answer())
+
+    team = team_with(model, s__add, Mcp("s", command=SERVER), Mcp("s__b", command=SERVER))
+    given = await use(team, model, call_all)
+    for name in ("查询", "计算", "a.b", "a/b", "read_file", "x" * 100, "b__add"):
+        assert given.count(f"this is {name}") == 2
+    assert "this is python" in given
+    tools = model.asked(task="a")[0].tools
+    assert sum(schema.get("required") == ["a", "b"] for schema in tools.values()) == 2
+    assert tools["read_file"]["required"] == ["path"]
+
+
+async def test_a_server_that_hangs_or_dies_fails_that_call_and_is_started_again(model):
+    async def after_it_froze(ask):
+        os.kill(started()[-1], signal.SIGSTOP)
+        return call("s__add", a=1, b=1)
+
+    async def after_it_was_killed(ask):
+        os.kill(pid := started()[-1], signal.SIGKILL)
+        await until(lambda: not alive(pid))
+        return call("s__add", a=3, b=3)
+
+    team = team_with(model, Mcp("s", command=SERVER, seconds=2))
+    die, add = call("s__die") + call("s__add", a=0, b=0), call("s__add", a=2, b=2)
+    died, second, hung, third, fourth = await use(team, model, die, after_it_froze, add, after_it_was_killed)
+    assert "Outcome unknown: the connection to the server was lost" in died
+    assert "Outcome unknown: the server gave no answer in 2 seconds" in hung
+    assert (second, third, fourth) == ("0", "4", "6")
+    assert [alive(pid) for pid in started()] == [False] * 4
+
+
+async def test_a_call_waits_for_approval_and_a_stop_during_it_ends_the_server(model):
+    model.script = team_script([], teammate=steps(call("s__wait_for", path="never")))
+    async with team_with(model, Mcp("s", command=SERVER, approval="user")).start("Go", tasks=ONE) as job:
+        await until(lambda: job.board.current.unanswered("user"))
+        assert not Path("waiting").exists()
+        await job.approve()
+        await until(Path("waiting").exists)
+        await job.stop()
+    assert [alive(pid) for pid in started()] == [False]
+
+
+async def test_a_server_on_http_gets_its_token_and_is_reached_again_after_its_death(model, monkeypatch):
+    monkeypatch.setenv("TOKEN", "open-sesame")
+    monkeypatch.setenv("WRONG", "let-me-in")
+    url, back = f"http://127.0.0.1:{(port := free_port())}/mcp", Path("back")
+
+    async def when_it_is_back(ask):
+        await until(back.exists)
+        return call("s__wait_for", path="never") + call("s__add", a=2, b=2)
+
+    model.script = team_script([], teammate=steps(call("s__add", a=1, b=1) + call("s__die"), when_it_is_back))
+    with serving(port):
+        refused = await team_with(model, Mcp("s", url=url, token_env="WRONG"), root="other").run("Go", tasks=ONE)
+        assert "`s` is not available" in refused.tasks[0].note and "let-me-in" not in refused.tasks[0].note
+        async with team_with(model, Mcp("s", url=url, token_env="TOKEN", seconds=2)).start("Go", tasks=ONE) as job:
+            await until(lambda: len(model.asked(task="a")) == 2)
+            with serving(port):
+                back.touch()
+                await job.result()
+    first, died, hung, last = results(model)
+    assert (first, last) == ("2", "4")
+    assert "was lost" in died and "no answer in 2 seconds" in hung
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"command": ["./no-such-server"]}, "No such file"),
+        ({"command": ["sh", "-c", "echo bad key $KEY >&2"], "env": ["KEY"]}, "it said: bad key $KEY"),
+        ({"command": SERVER, "env": ["UNSET_KEY"]}, "UNSET_KEY is not set"),
+    ],
+)
+async def test_a_server_that_cannot_start_fails_only_the_tasks_that_need_it(model, monkeypatch, options, cause):
+    monkeypatch.setenv("KEY", "hunter2")
+    team = Team(model=model.settings(), web=False, members=[Member("ann", tools=[Mcp("s", **options)]), Member("bob")])
+    result = await team.run("Go", tasks=[*ONE, ONE[0].model_copy(update={"id": "b", "member": "bob"})])
+    assert [task.status for task in result.tasks] == ["failed", "done"]
+    assert "the MCP server `s` is not available" in result.tasks[0].note and cause in result.tasks[0].note
+
+
+def test_doctor_tries_every_server(cli):
+    Path("team.toml").write_text(f'[tools.good]\ncommand = {json.dumps(SERVER)}\n[tools.bad]\ncommand = ["./gone"]')
+    findings = {finding["subject"]: finding for finding in cli.json("doctor", status=1)}
+    assert "good__add" in findings["tool good"]["detail"]
+    assert findings["tool bad"]["state"] == "failed" and "gone" in findings["tool bad"]["detail"]
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        lambda: [Mcp("s")],
+        lambda: [Mcp("s", command="a string")],
+        lambda: [Mcp("s", command=["a"], secnods=1)],
+        lambda: [Mcp("s", command=["a"]), Mcp("s", command=["b"])],
+        lambda: [Mcp("shell", command=["a"])],
+    ],
+)
+def test_a_badly_stated_server_is_refused_at_once(model, tools):
+    with pytest.raises(UsageError, match="MCP server"):
+        team_with(model, *tools())
