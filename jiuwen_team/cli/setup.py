@@ -4,10 +4,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_team.cli.options import Options, command
+from jiuwen_team.cli.options import ROOT, Options, command
 
 
 @command()
@@ -29,6 +29,28 @@ async def doctor(options: Options) -> int:
     lines = [f"{finding.state:7} {finding.subject}: {finding.detail}" for finding in findings]
     options.show([finding._asdict() for finding in findings], *lines)
     return max(finding.exit_status for finding in findings)
+
+
+@command(name="import")
+async def import_(
+    options: Options, folder: Annotated[Path, Argument(metavar="FOLDER", help="The team's folder.")]
+) -> None:
+    """Copy a JiuwenSwarm team's files, members, skills and memory into a new team, by default of the same name."""
+    from jiuwen_team.folders import team_folder
+    from jiuwen_team.importing import import_team
+    from jiuwen_team.narration import counted
+
+    source = folder.expanduser()
+    target = team_folder(ROOT, source.resolve().name if options.team is None else options.team)
+    imported = await import_team(source, target, options.address())
+    options.show(
+        imported,
+        f"Imported {counted(imported.files, 'file')} as team {imported.team}.",
+        f"Members: {', '.join(imported.members) or 'none'}",
+        f"Skills: {', '.join(imported.skills) or 'none'}",
+        f"Memory entries: {imported.entries}",
+        *(f"Left out {path}: {cause}." for path, cause in imported.left_out.items()),
+    )
 
 
 @command()

@@ -6,6 +6,11 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
+from jiuwen_bus.errors import UsageError
+from jiuwen_teammate.research.text import decode
+from jiuwen_teammate.workspace.paths import SHARED, TEAM_MEMORY
+
+MEMORY_PLACES = (TEAM_MEMORY, f"{SHARED}/{TEAM_MEMORY}", f"{SHARED}/TEAM_MEMORY.md")  # where JiuwenSwarm writes it
 _KEEP = ".gitkeep"
 
 
@@ -26,7 +31,28 @@ def _lay_out(template: str, target: Path, with_files: bool) -> None:
 
 def lay_out_team(root: Path, *, is_new: bool) -> None:
     """Files that are there already stay. Only a new team gets files: in an old one, a missing file was deleted."""
+    target = root / TEAM_MEMORY
+    brings_memory = any((root / place).is_file() for place in MEMORY_PLACES[1:])
+    if brings_memory and (is_new or not target.parent.exists()) and (memory := gathered_memory(root)):
+        target.parent.mkdir(exist_ok=True)
+        target.write_bytes(memory)
     _lay_out("team", root, is_new)
+
+
+def gathered_memory(root: Path) -> bytes:
+    """The TEAM_MEMORY.md files of a folder as one, the latest last."""
+    found = [path for place in MEMORY_PLACES if (path := root / place).is_file() and not path.is_symlink()]
+    texts: list[str] = []
+    for path in sorted(found, key=lambda path: path.stat().st_mtime):
+        try:
+            text = decode(path.read_bytes()).strip() + "\n"
+        except ValueError as error:
+            raise UsageError(f"Cannot read {path}: {error}.") from None
+        if not any(text in other for other in texts):
+            texts = [*(other for other in texts if other not in text), text]
+    # Under a heading, the first lines of one file do not join the last entry of another.
+    later = [text if text.startswith("#") else f"# Team memory\n\n{text}" for text in texts[1:]]
+    return "\n".join([*texts[:1], *later]).lstrip().encode()
 
 
 def lay_out_member(folder: Path) -> None:
