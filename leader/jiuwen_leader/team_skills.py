@@ -1,17 +1,23 @@
 """Team skills: folders that describe a whole team, in JiuwenSwarm's layout."""
 
+import logging
 import re
 import unicodedata
+from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from jiuwen_bus.events import Bound
+from jiuwen_bus.values import LEADER, fold_name
 from jiuwen_leader.plan import Recruit
 from jiuwen_leader.roster import listed
 from jiuwen_teammate.names import meant, no_such
 from jiuwen_teammate.prompts import sections
 from jiuwen_teammate.skills import SHARED_SKILLS, Skill, skills_in
+from jiuwen_teammate.tools.toolbox import SHELL
 from jiuwen_teammate.workspace.files import Files
 
+_AMOUNT = r"(\d+(?:[,_ ]\d{3}(?!\d))*(?:\.\d+)?) ?([a-z]+|[千万秒]|分钟?|小时)?"
 _SCALES = {"": 1, "k": 1e3, "千": 1e3, "万": 1e4, "m": 1e6, "million": 1e6, "token": 1, "tokens": 1}
 _MINUTES = {"s": 1 / 60, "秒": 1 / 60, "m": 1, "分": 1, "h": 60, "小": 60}
 
@@ -33,16 +39,32 @@ async def load_team_skill(files: Files, name: str) -> TeamSkill:
     async def read(path: str) -> str:
         return await files.text(version) if (version := files.version(f"{skill.folder}/{path}")) else ""
 
-    recruits, instructions = [], {}
+    recruits, instructions, others = [], {}, []
     for role in _roles(skill):
         id, skill_names = str(role["id"]), listed(role.get("skills"))
-        granted = [tool for tool in listed(role.get("tools")) if tool in files.bus.board.setup.tools]
-        recruits.append(Recruit(name=id, role=str(role.get("purpose") or id), tools=granted))
-        uses = f"Use these skills: {', '.join(skill_names)}." if skill_names else ""
-        instructions[id] = sections(await read(f"roles/{id}.md"), uses)
-    roles = "\n".join(f"- {recruit.name}: {recruit.role}" for recruit in recruits)
-    text = sections(skill.body, ("Its members, who join when you plan", roles), await read("workflow.md"))
-    return TeamSkill(text, recruits, instructions, read_bounds(skill.name, await read("bind.md")))
+        purpose, own = str(role.get("purpose") or id), await read(str(role.get("path") or f"roles/{id}.md"))
+        if role.get("kind") == "human_agent":
+            others.append(f"- {id} is the user, whom you ask with ask_user: {purpose}")
+        elif fold_name(id) == LEADER:
+            others.append(sections(f"- {id} is you: {purpose}", own))
+        else:
+            recruits.append(Recruit(name=id, role=purpose, tools=_tools(role, files.bus.board.setup.tools)))
+            instructions[id] = sections(own, f"Use these skills: {', '.join(skill_names)}." if skill_names else "")
+    rules = await read("bind.md")
+    text = sections(
+        skill.body,
+        ("Its members, who join when you plan", "\n".join(f"- {r.name}: {r.role}" for r in recruits)),
+        ("Its other roles", "\n".join(others)),
+        await read("workflow.md"),
+        rules,  # besides the limits, it says how to behave and what to do on a failure
+    )
+    return TeamSkill(text, recruits, instructions, read_bounds(skill.name, rules))
+
+
+def _tools(role: dict[str, object], grantable: Collection[str]) -> list[str]:
+    """JiuwenSwarm's roles list programs, such as python3 and git. Here it is the shell that runs those."""
+    wanted = (name if name in grantable else SHELL for name in listed(role.get("tools")))
+    return [name for name in dict.fromkeys(wanted) if name in grantable]
 
 
 def _roles(skill: Skill) -> list[dict[str, object]]:
@@ -59,10 +81,19 @@ def read_bounds(skill: str, text: str) -> Bound:
     def find(key: str, units: dict[str, float], by_initial: bool = False) -> float | None:
         if not (line := re.search(rf"^[\s|*`_-]*{key}\b(.*)", text, re.I | re.M)):
             return None
-        found = re.match(r"[\s|*`:=~≤<]*(\d[\d,_]*(?:\.\d+)?) ?([a-z]+|[千万秒分小])?", line[1], re.I)
-        unit = ((found and found[2]) or "").lower()
-        scale = units.get(unit[:1] if by_initial else unit, None if by_initial else 1)
-        if not found or not scale or not (value := float(re.sub("[,_]", "", found[1])) * scale):
+        cell = line[1].lstrip(" \t|*`:=").partition("|")[0]
+        if not re.search(r"\d", cell):  # JiuwenSwarm's own generator writes "configured model budget"
+            _note_no_figure(skill, key)
+            return None
+        # Of a range, the upper end counts.
+        figure = re.sub(rf"^\D*(?:{_AMOUNT} ?(?:[-–~至到]|to) ?(?=\d))?", "", cell, count=1, flags=re.I)
+        value = 0.0
+        while found := re.match(rf" ?{_AMOUNT}", figure, re.I):  # as in 1 h 30 min
+            unit = (found[2] or "").lower()
+            scale = units.get(unit[:1] if by_initial else unit, 0 if by_initial else 1)
+            value += float(re.sub("[,_ ]", "", found[1])) * scale
+            figure = figure[found.end() :] if by_initial and scale else ""
+        if not value:
             raise ValueError(f"bind.md of the skill {skill}: `{key}` needs a value such as 4, 200k tokens or 15 min.")
         return value
 
@@ -74,3 +105,8 @@ def read_bounds(skill: str, text: str) -> Bound:
         tokens=(tokens and int(tokens)) or None,
         minutes=minutes,
     )
+
+
+@lru_cache(maxsize=256)
+def _note_no_figure(skill: str, key: str) -> None:
+    logging.getLogger("jiuwen_team").warning("The skill %s gives no figure for `%s`: the team's own holds.", skill, key)

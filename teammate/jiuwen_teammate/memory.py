@@ -10,7 +10,7 @@ from jiuwen_bus.values import fold_name
 from jiuwen_teammate.models.tokens import clip, count_tokens
 from jiuwen_teammate.research.index import best
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.skills import front_matter
+from jiuwen_teammate.skills import front_matter, plain_spaces
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import Refused, home
 
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 @lru_cache(maxsize=8)
 def parse(text: str) -> tuple[Entry, ...]:
     """Every part of the file that holds text, oldest first."""
-    lines = text.split("\n")
+    lines = [line.rstrip() for line in plain_spaces(text).split("\n")]
     starts, fenced = [0], False
     for number, line in enumerate(lines):
         heading = _HEADING.match(line) if "#" in line else None

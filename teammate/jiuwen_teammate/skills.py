@@ -36,6 +36,11 @@ class Skill(NamedTuple):
         return self.for_teams or (isinstance(metadata, dict) and metadata.get("audience") == "leader")
 
 
+def plain_spaces(text: str) -> str:
+    """Text copied from a web page has no-break spaces, which neither YAML nor Markdown takes for spaces."""
+    return text.replace("\xa0", " ")
+
+
 @lru_cache(maxsize=1024)
 def front_matter(text: str) -> tuple[dict[str, Any], str]:
     """Raises ValueError, with the cause."""
@@ -43,10 +48,9 @@ def front_matter(text: str) -> tuple[dict[str, Any], str]:
     import yaml
     from frontmatter.default_handlers import YAMLHandler
 
+    text = plain_spaces(text).strip()
     try:
-        fields, body = (
-            frontmatter.parse(text.strip(), handler=YAMLHandler()) if text.strip().startswith("---") else ({}, text)
-        )
+        fields, body = frontmatter.parse(text, handler=YAMLHandler()) if text.startswith("---") else ({}, text)
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"its front matter is not valid YAML ({' '.join(str(error).split())[:160]})") from None
     return {str(key).lower(): value for key, value in fields.items()}, body.strip()
