@@ -1,6 +1,7 @@
 """An MCP server for the tests: `mcp_server.py` on stdio, or `mcp_server.py PORT TOKEN` on streamable HTTP."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -54,6 +55,8 @@ async def wait_for(path: str) -> str:
 
 @server.tool()
 def die() -> str:
+    if len(sys.argv) == 1:
+        Path("orphan").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
     os._exit(1)
 
 

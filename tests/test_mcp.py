@@ -23,10 +23,9 @@ def started(folder="."):
 
 def alive(pid):
     try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
         return False
-    return True
 
 
 @contextmanager
@@ -84,8 +83,9 @@ async def test_a_server_that_hangs_or_dies_fails_that_call_and_is_started_again(
         return call("s__add", a=1, b=1)
 
     async def after_it_was_killed(ask):
-        os.kill(pid := started()[-1], signal.SIGKILL)
-        await until(lambda: not alive(pid))
+        group = os.getpgid(pid := started()[-1])
+        os.kill(pid, signal.SIGKILL)
+        await until(lambda: not alive(group))
         return call("s__add", a=3, b=3)
 
     team = team_with(model, Mcp("s", command=SERVER, seconds=2))
@@ -95,6 +95,7 @@ async def test_a_server_that_hangs_or_dies_fails_that_call_and_is_started_again(
     assert "Outcome unknown: the server gave no answer in 2 seconds" in hung
     assert (second, third, fourth) == ("0", "4", "6")
     assert [alive(pid) for pid in started()] == [False] * 4
+    assert not alive(Path("orphan").read_text())
 
 
 async def test_a_call_waits_for_approval_and_a_stop_during_it_ends_the_server(model):
@@ -134,7 +135,7 @@ async def test_a_server_on_http_gets_its_token_and_is_reached_again_after_its_de
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"command": ["./no-such-server"]}, "No such file"),
+        ({"command": ["./no-such-server"]}, "./no-such-server"),
         ({"command": ["sh", "-c", "echo bad key $KEY >&2"], "env": ["KEY"]}, "it said: bad key $KEY"),
         ({"command": SERVER, "env": ["UNSET_KEY"]}, "UNSET_KEY is not set"),
     ],

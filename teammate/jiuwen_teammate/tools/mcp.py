@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mcp import Client, types
 
 START_SECONDS = 30  # at least: a server's first start may install it
+# The SDK gives a server a process group, but ends that only if the server will not exit. This ends it in any case.
+_SWEEPING = ["/bin/sh", "-c", '"$@"; kill -KILL -$$', "sh"] if os.name == "posix" else []
 _QUIET = logging.NullHandler()
 
 
@@ -172,7 +174,7 @@ class _Connection:
         if not server.command:
             auth = BearerAuth(_variable(server.token_env)) if server.token_env else None
             return Client(server.url or "", auth=auth, keep_open_on_network_error=True)
-        program, *arguments = server.command
+        program, *arguments = *_SWEEPING, *server.command
         env = {name: _variable(name) for name in server.env}  # the SDK adds PATH, HOME and the like
         parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=server.folder)
         streams = await stack.enter_async_context(stdio_client(parameters, complaints))  # type: ignore[arg-type]
