@@ -9,17 +9,11 @@ from jiuwen_team import Member, Swarm, Task, Team
 from jiuwen_team.testing import call
 from jiuwen_teammate.tools import sandbox
 from parts import done, read, steps, team_script, until
-from tool_parts import ONE, results, team_with, use
+from tool_parts import ONE, put, results, team_with, use
 
 
 def sh(*commands):
     return sum((call("shell", command=command) for command in commands[1:]), call("shell", command=commands[0]))
-
-
-def put(team, files):
-    for path, text in files.items():
-        (team.folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (team.folder / path).write_text(text)
 
 
 def running(mark):
@@ -53,7 +47,7 @@ async def test_the_shell_is_off_until_granted(model):
 async def test_a_command_works_on_the_teams_files_and_its_changes_become_versions(make_team, model, cli):
     team = make_team(members=[Member("ann", tools=["shell"])])
     put(
-        team,
+        team.folder,
         {
             "team-workspace/data": "1\n2\n",
             "team-workspace/old": "old",
@@ -76,7 +70,7 @@ async def test_a_command_works_on_the_teams_files_and_its_changes_become_version
 async def test_a_command_has_none_of_the_users_keys_files_or_network(team, model, tmp_path, monkeypatch):
     monkeypatch.setenv("MY_KEY", "hunter2")
     (tmp_path / ".env").write_text("hunter2")
-    put(team, {"workspaces/bob_workspace/memory/his.md": "hunter2"})
+    put(team.folder, {"workspaces/bob_workspace/memory/his.md": "hunter2"})
     with socket.create_server(("127.0.0.1", 0)) as server:
         env, file, others, network, system = await use(
             team,
@@ -110,7 +104,7 @@ async def test_a_project_in_a_system_folder_is_hidden_but_for_its_python(model, 
 
 async def test_changes_obey_the_rules_of_the_write_tools(team, model, tmp_path):
     (secret := tmp_path / "secret").write_text("hunter2")
-    put(team, {"team-workspace/docs/kept.md": "kept"})
+    put(team.folder, {"team-workspace/docs/kept.md": "kept"})
     command = f"""echo x | tee held.md fine.md ~/AGENT.md TEAM_MEMORY.md 'ab?' ../outside $'\\xff'
         ln -s {secret} link; mkfifo pipe; rm -r docs; ln -s {tmp_path} docs; mkdir __pycache__; touch __pycache__/x"""
 
@@ -133,12 +127,12 @@ async def test_changes_obey_the_rules_of_the_write_tools(team, model, tmp_path):
 
 
 async def test_a_file_that_somebody_changed_meanwhile_stays_theirs(team, model, tmp_path):
-    put(team, {"team-workspace/plan.md": "first"})
+    put(team.folder, {"team-workspace/plan.md": "first"})
     command = f"echo mine | tee plan.md other.md; bash -c 'until [ -e /tmp/go ]; do sleep 0.01; done' {tmp_path}/mark"
     model.script = team_script([], teammate=steps(sh(command)))
     async with team.start("Go", tasks=ONE):
         [process, *_] = await until(lambda: running(f"{tmp_path}/mark"))
-        put(team, {"team-workspace/plan.md": "the user's"})
+        put(team.folder, {"team-workspace/plan.md": "the user's"})
         (process / "root/tmp/go").touch()
     assert "Not saved: plan.md: user changed it while the command ran" in results(model)[0]
     assert (read(team, "plan.md"), read(team, "other.md")) == ("the user's", "mine\n")

@@ -1,4 +1,4 @@
-"""What the tests of the user's tools share."""
+"""What the tests of tools and of importing share."""
 
 from jiuwen_team import Member, Task, Team
 from parts import steps, team_script
@@ -8,6 +8,12 @@ ONE = [Task(id="a", title="Part a", description="Do it.", member="ann")]
 
 def team_with(model, *tools, **options):
     return Team(model=model.settings(), web=False, members=[Member("ann", tools=tools or None)], **options)
+
+
+def put(folder, files):
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text, "utf-8")
 
 
 def results(model, task="a"):
