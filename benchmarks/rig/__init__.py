@@ -1,0 +1,1 @@
+"""What the timing benchmarks share: the scripted server, its scripts, the workloads, processes and tables."""
