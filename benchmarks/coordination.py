@@ -35,6 +35,7 @@ RECORDED = {
 
 class Round(NamedTuple):
     seconds: float
+    closing: float  # seconds from the last model reply to the end of the job
     calls: list[Call]
     workspace: Path
 
@@ -52,8 +53,9 @@ async def play(stage: Stage, plan: str, speed: int = 0, **options) -> Round:
     async with team.start(planned.goal(run, plan, speed)) as job:
         await job.answer()
         seconds = time.perf_counter() - start
+    closed, calls = time.time(), stage.calls(run)
     ours.require_done(result := await job.result())
-    return Round(seconds, stage.calls(run), result.workspace)
+    return Round(seconds, closed - calls[-1].end, calls, result.workspace)
 
 
 def row(name: str, value: float, target: Target | None = None, recorded: str = "") -> list[str]:
@@ -65,6 +67,7 @@ def five(stage: Stage, options) -> Iterator[list[str]]:
     yield row("5 tasks: model calls", median(len(r.calls) for r in rounds), at_most(14), "calls")
     yield row("5 tasks: request KB", median(r.kilobytes for r in rounds), at_most(158), "bytes")
     yield row("5 tasks: goal to answer, s", median(r.seconds for r in rounds), at_most(1.6), "seconds")
+    yield row("5 tasks: last model reply to the end of the job, s", median(r.closing for r in rounds))
     (source := stage.folder / "source.md").write_text(f"# Research on electric vehicles\n\n{CONTENT}")
     equipped = asyncio.run(play(stage, "five", sources=[source], web=True))
     for role in ("leader", "teammate"):

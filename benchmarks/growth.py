@@ -95,6 +95,7 @@ def workers(teams: Specimens, repeats: int) -> Rows:
 
 
 def with_workers(stage: Stage, count: int, dag: list[workloads.Task], repeats: int) -> float:
+    """Seconds from the start of the round to its last model reply."""
     folder = stage.folder / (name := stage.new_run())
     options = {"name": name, "bus": stage.nats, "parallel": 0, "limits": {"minutes": PATIENCE / 60}}
     with ExitStack() as stack:
@@ -105,7 +106,7 @@ def with_workers(stage: Stage, count: int, dag: list[workloads.Task], repeats: i
         while not all_at_once(play(stage, workloads.wide(count, delay_ms=500), folder, **options).calls):
             if time.monotonic() > deadline:
                 raise RuntimeError(f"The {count} workers never worked at once.")
-        return median(play(stage, dag, folder, **options).seconds for _ in range(repeats))
+        return median(play(stage, dag, folder, **options).last_reply for _ in range(repeats))
 
 
 def all_at_once(calls: list[Call]) -> bool:

@@ -59,7 +59,7 @@ def paid_twice(start: Callable[[], Process], repeats: int) -> list[int]:
             except TimeoutError:
                 raise Failed(f"it never got to call {after}") from None
             time.sleep(0.05)
-        return run, time.time()
+            return run, time.time()  # the signal goes now; the process's sockets stay open a little longer
 
     def resume(run: str, killed: float) -> int:
         with start() as process:

@@ -27,6 +27,10 @@ class Played(NamedTuple):
         """Seconds from the start."""
         return self.calls[0].start - self.start
 
+    @property
+    def last_reply(self) -> float:
+        return self.calls[-1].end - self.start
+
 
 def play(stage: Stage, tasks: list[workloads.Task], folder: Path | None = None, **options) -> Played:
     """One round, with all of making the Team and `run` inside the clock. With no folder, the team is new."""

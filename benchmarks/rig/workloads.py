@@ -7,7 +7,8 @@ import math
 import random
 from dataclasses import dataclass
 
-MODEL = "gpt-4o-scripted"  # some peers choose their client by the start of the name
+# A name that peers take for OpenAI's and that has a listed price, so that we do the costing that users get.
+MODEL = "gpt-4o-mini-2024-07-18.ft-scripted"
 CONTENT = ("Finding: sales, makers, batteries and policy all moved this year. " * 32)[:2048]
 FAULTS = ("429", "500", "cut_body", "cut_stream", "bad_json", "unknown_tool", "empty")
 HANDOFFS = 20
