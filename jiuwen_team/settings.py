@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_valid
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.values import Limits, Value
 from jiuwen_leader.swarm.rules import SwarmRules
+from jiuwen_team.channels.settings import Channels
 from jiuwen_teammate.models.settings import ModelSettings
 from jiuwen_teammate.research.web import WebSettings
 
@@ -65,6 +66,7 @@ class Settings(Value):
     tools: dict[str, ToolSettings] = {}
     web: Web = Field(default_factory=Web)
     swarm: SwarmRules = Field(default_factory=SwarmRules)
+    channels: Channels = Field(default_factory=Channels)
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 

@@ -4,10 +4,13 @@ import re
 from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 
+from jiuwen_bus.board import Board
+from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.home import DATABASE
+from jiuwen_bus.thread import thread_topic
 from jiuwen_team import narration
-from jiuwen_team.chat.conversation import Conversation
+from jiuwen_team.chat.conversation import Conversation, in_chat_words
 from jiuwen_team.chat.state import Mode
 from jiuwen_team.folders import inspected
 from jiuwen_team.result import Result, result_of
@@ -27,7 +30,7 @@ _WHO = {
     "swarm": "The swarm's agents answer, and hand off to each other.",
 }
 # A mention may stand before the command, and the bot's name after it. A path such as /etc/hosts is no command.
-_COMMAND = re.compile(r"\s*(?:(?:<@\w+>|@\S+)[:,]?\s*)*[/／]([A-Za-z_]+)(?:@\S+)?(?:\s+(.*))?\Z", re.S)
+_COMMAND = re.compile(r"\s*+(?:<?[@＠][^\s/／]++\s*+)*+[/／]([A-Za-z_]+)(?:@\S+)?(?:\s++(.*))?\Z", re.S)
 _MOST_LINES = 60
 
 
@@ -39,6 +42,12 @@ def parse_command(text: str) -> Callable[[Conversation], Awaitable[str]] | None:
         near = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, COMMANDS, 1))
         raise UsageError(f"There is no command /{name}.{near} /help lists them.")
     return lambda chat: COMMANDS[name](chat, (found[2] or "").strip())
+
+
+def is_urgent(text: str) -> bool:
+    """Whether this is a command that may overtake earlier messages: any but one that brings a message itself."""
+    found = _COMMAND.match(text)
+    return bool(found and not (found[1].lower() == "mode" and len((found[2] or "").split()) > 1))
 
 
 def command(function: Command) -> Command:
@@ -63,14 +72,27 @@ async def mode(chat: Conversation, rest: str) -> str:
 
 
 def _subject(chat: Conversation) -> Mode:
-    """A team's round is what commands mean, unless only the single agent has anything to show."""
-    has_team = "team" in chat.jobs or (chat.team().folder / DATABASE).exists()
-    return "agent" if chat.state.mode == "agent" and not has_team else "team"
+    """Commands mean a team that is at work. The single agent, while it is idle, also yields to one that was."""
+    if chat.busy("team"):
+        return "team"
+    mode = chat.state.mode
+    return mode if mode != "agent" or chat.busy(mode) or not (chat.team().folder / DATABASE).exists() else "team"
 
 
 async def _latest(chat: Conversation) -> Result | None:
-    job = chat.jobs.get(subject := _subject(chat))
-    return result_of(job.board, job.team.folder) if job else await chat.team(subject).status()
+    if job := chat.jobs.get(subject := _subject(chat)):
+        return result_of(job.board, job.team.folder)
+    if subject != "swarm":
+        return await chat.team(subject).status()
+    board = await _swarm_board(chat)
+    return result_of(board, chat.team().folder) if board.round else None
+
+
+async def _swarm_board(chat: Conversation) -> Board:
+    if chat.state.mode != "swarm" or not ((folder := chat.team().folder) / DATABASE).exists():
+        return Board()
+    async with inspected(folder) as team, Bus.following(team.log, thread_topic(chat.state.swarm_thread)) as thread:
+        return thread.board
 
 
 def _listing(lines: list[str], otherwise: str) -> str:
@@ -81,14 +103,17 @@ def _listing(lines: list[str], otherwise: str) -> str:
 @command
 async def status(chat: Conversation, rest: str) -> str:
     """/status: the mode, and how the round stands"""
-    lines = [f"Mode: {chat.state.mode}. Team: {chat.team().name}."]
-    if not (result := await _latest(chat)):
-        return f"{lines[0]} No round has run yet."
-    job = chat.jobs.get(_subject(chat))
-    paused = " /resume carries it on, and /stop gives it up." if result.status == "unfinished" and not job else ""
-    summary = narration.summary_line(result).replace("is unfinished", "is running" if job else "is unfinished")
+    subject = _subject(chat)
+    lines = [f"Mode: {chat.state.mode}." + f" Team: {chat.team().name}." * (subject == "team")]
+    result, busy, job = await _latest(chat), chat.busy(subject), chat.jobs.get(subject)
+    if not result or (busy and result.status != "unfinished"):
+        return f"{lines[0]} {'A round is starting.' if busy else 'No round has run yet.'}"
+    paused = " /resume carries it on, and /stop gives it up." * (
+        result.status == "unfinished" and subject == "team" and not busy
+    )
+    summary = narration.summary_line(result).replace("is unfinished", "is running" if busy else "is unfinished")
     lines += [f"Goal: {narration.brief(result.goal)}", f"{summary} {result.reason}{paused}".strip()]
-    return "\n".join(lines + (narration.waiting_lines(job.board) if job else []))
+    return in_chat_words("\n".join(lines + narration.waiting_lines(job.board if job else await _swarm_board(chat))))
 
 
 @command
@@ -146,12 +171,17 @@ async def skills(chat: Conversation, rest: str) -> str:
     return await _from_workspace(chat, read, "There are no skills yet: the first round brings them.")
 
 
+async def _is_unfinished(chat: Conversation) -> bool:
+    result = await chat.team().status()
+    return bool(result and result.status == "unfinished")
+
+
 async def _decide(approved: bool, chat: Conversation, rest: str) -> str:
     asking = [job for job in chat.jobs.values() if narration.waiting_lines(job.board)]
-    if not asking and chat.state.mode == "swarm":
+    if not asking and narration.waiting_lines(await _swarm_board(chat)):
         chat.in_swarm(lambda swarm, thread: swarm.approve(thread) if approved else swarm.deny(thread, rest))
         return ""
-    if not asking and not (chat.team().folder / DATABASE).exists():
+    if not asking and not await _is_unfinished(chat):
         raise UsageError("Nothing is waiting for your approval.")
     target = asking[0] if asking else chat.team()
     return await (target.approve(rest) if approved else target.deny(rest))
@@ -184,8 +214,10 @@ async def redo(chat: Conversation, rest: str) -> str:
 @command
 async def resume(chat: Conversation, rest: str) -> str:
     """/resume: carry an unfinished round on"""
-    if await chat.running("team"):
+    if chat.busy("team"):
         return "The round is running."
+    if not await _is_unfinished(chat):
+        return "No round is unfinished."
     chat.begin("team", None)
     return ""
 
@@ -199,21 +231,25 @@ async def stop(chat: Conversation, rest: str) -> str:
         if job and job.board.current.open:
             await job.stop()
             return ""  # the job's own reply says what there is so far
-        if not job and await chat.cancel(mode):
+        waits = mode == "swarm" and narration.waiting_lines(await _swarm_board(chat))
+        if waits or chat.busy(mode):
+            await chat.cancel(mode)
+            chat.change(queued=[entry for entry in chat.state.queued if entry[0] != mode])
             chat.settle(mode)
             if mode == "swarm":
                 await chat.swarm().stop(chat.state.swarm_thread)
+            elif mode == "team" and await _is_unfinished(chat):
+                await chat.team().stop()
             return "Stopped."
-    result = await chat.team().status()
-    return await chat.team().stop() if result and result.status == "unfinished" else "Nothing is running."
+    return await chat.team().stop() if await _is_unfinished(chat) else "Nothing is running."
 
 
 @command
 async def new(chat: Conversation, rest: str) -> str:
     """/new: start afresh, in the same mode"""
-    if any(job.board.current.open for job in chat.jobs.values()):
+    if any(map(chat.busy, _MODES.values())):
         raise UsageError("Work is running. Wait for it, or /stop it first.")
-    chat.change(generation=chat.state.generation + 1, sources=[], owed={})
+    chat.change(generation=chat.state.generation + 1, sources=[], owed={}, queued=[])
     return f"A new conversation has begun. Mode: {chat.state.mode}."
 
 

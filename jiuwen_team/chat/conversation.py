@@ -1,6 +1,8 @@
 """A conversation with one agent, a team or a swarm. It knows nothing of terminals, pages or chat platforms."""
 
 import asyncio
+import logging
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,9 +21,12 @@ from jiuwen_team.result import Result
 from jiuwen_team.swarm import Swarm, SwarmReply
 from jiuwen_team.team import Team
 from jiuwen_teammate.concurrency import first_of
+from jiuwen_teammate.models.messages import well_formed
 from jiuwen_teammate.prompts import sections
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import Refused, home
+from jiuwen_teammate.workspace.paths import Refused, home, name_fault
+
+logger = logging.getLogger("jiuwen_team")
 
 
 class Surface(Protocol):
@@ -47,36 +52,67 @@ class Conversation:
         self.failed = False
         self._work: dict[asyncio.Task[None], Mode] = {}
         self._turns: dict[Mode, asyncio.Lock] = {}
-        self._asking = asyncio.Event()
+        self._held: set[asyncio.Task[None]] = set()  # messages for a round that is still starting
+        self._asking, self._moved = asyncio.Event(), asyncio.Event()
 
     async def handle(self, text: str) -> None:
         """Take one message. Commands are answered at once; other work goes on in the background."""
         from jiuwen_team.chat.commands import parse_command
 
+        text = well_formed(text)
         try:
             if command := parse_command(text):
                 if reply := await command(self):
                     await self.surface.say(reply)
             elif text.strip():
                 await self.take(text.strip())
-        except TeamError as error:
-            await self.surface.say(str(error))
+        except (TeamError, OSError) as error:
+            await self.surface.say(in_chat_words(str(error)))
 
     async def take(self, text: str) -> None:
         """A message for the present mode. While a team's round runs, it steers that round."""
-        if self.state.mode == "team" and (job := await self.running("team")):
-            await self.surface.say(await job.send(text))
-        else:
+        if self.state.mode != "team":
             self.begin(self.state.mode, text)
+        elif self._starting("team"):  # reading the sources may take minutes
+            self._held.add(task := asyncio.create_task(self._steer(text)))
+            task.add_done_callback(self._held.remove)
+        else:
+            await self._steer(text)
+
+    async def _steer(self, text: str) -> None:
+        await self._started("team")
+        if not (job := self._open_job("team")):
+            return self.begin("team", text)
+        try:
+            reply = await job.send(text)
+        except TeamError as error:
+            reply = in_chat_words(str(error))
+        return await self.surface.say(reply)
 
     async def running(self, mode: Mode) -> Job | None:
         """The job whose round is open. One that is still starting is waited for, briefly."""
-        for _ in range(30):
-            if mode in self.jobs or mode not in self._work.values():
-                break
-            await asyncio.sleep(0.05)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._started(mode), 1)
+        return self._open_job(mode)
+
+    def busy(self, mode: Mode) -> bool:
+        """Whether a message in that mode has no answer yet."""
+        return bool(self._starting(mode) or self._open_job(mode) or list(self._work.values()).count(mode) > 1)
+
+    def _open_job(self, mode: Mode) -> Job | None:
         job = self.jobs.get(mode)
         return job if job and not job.done and job.board.current.open else None
+
+    def _starting(self, mode: Mode) -> bool:
+        return mode in self._work.values() and mode not in self.jobs
+
+    async def _started(self, mode: Mode) -> None:
+        while self._starting(mode):
+            await self._moved.wait()
+
+    def _move(self) -> None:
+        self._moved.set()
+        self._moved.clear()
 
     def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
         """Work on a message once the mode's earlier ones are answered. With no goal, resume."""
@@ -86,19 +122,24 @@ class Conversation:
             self._start(mode, goal or "", lambda: self._run_job(mode, goal, order))
 
     def in_swarm(self, act: Callable[[Swarm, str], Awaitable[SwarmReply]], message: str = "") -> None:
-        swarm, thread = self.swarm(), self.state.swarm_thread
-
         async def work() -> None:
-            reply = await act(swarm, thread)
+            reply = await act(self.swarm(), self.state.swarm_thread)
             hint = f"\n\n{reply.reason}\nAnswer with /approve or /deny." if reply.status == "waiting" else ""
-            await self.surface.say(f"{reply.agent}: {reply.text}{hint}")
+            await self.surface.say(f"{reply.agent or 'swarm'}: {reply.text}{hint}")
 
         self._start("swarm", message, work)
 
     def recover(self) -> None:
         """After a restart: finish the work whose answers the user has not had."""
-        for mode, message in list(self.state.owed.items()):
-            self.begin(mode, message or None, owed=True)
+        owed, queued = self.state.owed, self.state.queued
+        self.change(queued=[])
+        for mode, message in owed.items():
+            if message or mode != "swarm":
+                self.begin(mode, message or None, owed=True)
+            else:  # an approval, whose turn goes on with the next message
+                self.settle(mode)
+        for mode, message in queued:
+            self.begin(mode, message)
 
     async def settled(self) -> None:
         """Wait until all is answered, or the user is asked something."""
@@ -110,6 +151,7 @@ class Conversation:
     async def cancel(self, mode: Mode | None = None) -> bool:
         """Pause the work of one mode, or all. Returns whether there was any."""
         tasks = [task for task, its_mode in self._work.items() if mode in (None, its_mode)]
+        tasks += self._held if mode in (None, "team") else ()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -129,8 +171,6 @@ class Conversation:
 
     def add_source(self, name: str, data: bytes) -> Path:
         """Keep a file that the user sent, for the next message to draw on."""
-        from jiuwen_teammate.workspace.paths import name_fault
-
         name = name.replace("\\", "/").rpartition("/")[2].lstrip(".")
         if fault := name_fault(name):
             raise UsageError(f"That file's name cannot be used: {fault}.")
@@ -148,16 +188,27 @@ class Conversation:
     def _start(self, mode: Mode, message: str, work: Callable[[], Awaitable[None]]) -> None:
         async def in_turn() -> None:
             async with self._turns.setdefault(mode, asyncio.Lock()):
-                self.change(owed={**self.state.owed, mode: message}, team=self._named_team or self.state.own_team)
                 try:
+                    queued, team = list(self.state.queued), self._named_team or self.state.own_team
+                    with suppress(ValueError):
+                        queued.remove((mode, message))
+                    self.change(owed={**self.state.owed, mode: message}, queued=queued, team=team)
                     await work()
-                except (TeamError, OSError) as error:
-                    self.failed = True
-                    await self.surface.say(str(error))
+                except Exception as error:  # the user must not be left waiting, nor the fault met again at each start
+                    self.failed, known = True, isinstance(error, TeamError | OSError)
+                    if not known:
+                        logger.exception("The conversation %s met a fault: %r", self.state.thread, error)
+                    await self.surface.say(in_chat_words(str(error)) if known else f"That failed: {error!r}")
                 self.settle(mode)
 
+        def ended(task: asyncio.Task[None]) -> None:
+            del self._work[task]
+            self._move()
+
+        if message:
+            self.change(queued=[*self.state.queued, (mode, message)])
         self._work[task := asyncio.create_task(in_turn())] = mode
-        task.add_done_callback(self._work.pop)
+        task.add_done_callback(ended)
 
     def settle(self, mode: Mode) -> None:
         if mode in self.state.owed:
@@ -172,8 +223,10 @@ class Conversation:
             goal, solo=mode == "agent", attended=self._attended, background=background, **order
         ) as job:
             self.jobs[mode] = job
+            self._move()
             try:
-                await first_of(job.answer(), self._relay(job), self._show(job))
+                if job.board.current.open:
+                    await first_of(self._relay(job), self._show(job))
                 result = await job.answer()
                 await self.surface.say(_reply(result, mode), result.files)
                 self.settle(mode)
@@ -183,21 +236,22 @@ class Conversation:
 
     async def _show(self, job: Job) -> None:
         await self.surface.show(job)
-        await job.answer()
+        await asyncio.Event().wait()
 
     async def _relay(self, job: Job) -> None:
-        """Pass on what is meant for the user."""
-        for asked in job.board.current.unanswered(USER):
+        """Pass on what is meant for the user, up to the round's end."""
+        for asked in (waiting := job.board.current.unanswered(USER)):
             await self._ask(asked)
         async for event in job.events():
-            if isinstance(event, ev.Asked) and event.to == USER:
+            if isinstance(event, ev.Ended) and not job.board.current.open:
+                return
+            if isinstance(event, ev.Asked) and event.to == USER and event not in waiting:
                 await self._ask(event)
             elif isinstance(event, ev.Sent) and USER in event.to:
                 await self.surface.say(event.text)
 
     async def _ask(self, asked: ev.Asked) -> None:
-        way = "Answer with /approve or /deny." if asked.approval else "Your next message is the answer."
-        await self.surface.say(f"{(progress_line(asked) or '').rpartition(chr(10))[0]}\n{way}")
+        await self.surface.say(in_chat_words(progress_line(asked) or ""))
         self._asking.set()
 
     async def _agent_knows(self) -> str:
@@ -216,7 +270,14 @@ class Conversation:
         return sections(("The assistant's memory", "\n".join(notes)[-6000:]), ("The conversation so far", talk))
 
 
+def in_chat_words(text: str) -> str:
+    """The core's messages name the command line's commands."""
+    text = text.replace("Answer with `send`.", "Your next message is the answer.")
+    text = re.sub(r" Start one with `run( GOAL)?`\.", "", text).replace(", or use another --team", "")
+    return re.sub(r"`(resume|stop|approve|deny|redo)`", r"/\1", text)
+
+
 def _reply(result: Result, mode: Mode) -> str:
     if mode == "agent" and result.status == "done":
         return result.answer
-    return sections(result.answer, f"{summary_line(result)} {result.reason}".strip())
+    return sections(result.answer, in_chat_words(f"{summary_line(result)} {result.reason}".strip()))

@@ -1,6 +1,7 @@
 """What a conversation keeps across restarts."""
 
 import hashlib
+import logging
 import re
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,7 @@ class ChatState(BaseModel):
     team: str | None = None  # the team that it last used
     sources: list[str] = []
     owed: dict[Mode, str] = {}  # messages whose answers have not reached the user yet
+    queued: list[tuple[Mode, str]] = []  # messages that wait for those
 
     @property
     def slug(self) -> str:
@@ -53,7 +55,14 @@ def load_state(root: Path, thread: str) -> ChatState:
 
 
 def all_states(root: Path) -> list[ChatState]:
-    return [_read(file) for file in sorted((root / CHATS).glob("*/chat.json"))]
+    """A damaged one is named in the log, and keeps no other from being read."""
+    states = []
+    for file in sorted((root / CHATS).glob("*/chat.json")):
+        try:
+            states.append(_read(file))
+        except TeamError as error:
+            logging.getLogger("jiuwen_team").warning("%s", error)
+    return states
 
 
 def _read(file: Path) -> ChatState:

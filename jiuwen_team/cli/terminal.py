@@ -37,6 +37,8 @@ class Terminal:
 async def converse(thread: str, team: str | None, options: dict[str, Any]) -> int:
     terminal, typed = Terminal(), sys.stdin.isatty()
     chat = Conversation(thread, terminal, team=team, attended=typed, **options)
+    if chat.state.queued:  # what waited when the user left is not taken up unasked
+        chat.change(queued=[])
     try:
         await (_typed(chat, terminal) if typed else _piped(chat))
     finally:

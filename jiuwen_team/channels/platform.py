@@ -1,0 +1,94 @@
+"""What a chat platform has to offer. All the rest is shared."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+from jiuwen_bus.values import Value
+from jiuwen_team.channels.markup import Span
+
+
+class Attachment(Value):
+    name: str
+    key: str  # what `download` needs
+    size: int = 0  # if the platform tells it
+
+
+class Incoming(Value):
+    id: str  # the message's, which stays the same when its event is delivered again
+    chat: str
+    sender: str
+    text: str  # without the mentions of the bot
+    private: bool
+    mentioned: bool
+    files: list[Attachment] = []
+
+
+Receive = Callable[[Incoming], Awaitable[None]]
+
+
+class Fault(Exception):
+    """A call to a platform has failed."""
+
+
+class Later(Fault):
+    """It may work another time: after `seconds`, if the platform has said when."""
+
+    def __init__(self, reason: str, seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class Rejected(Fault):
+    """The same call would fail again."""
+
+
+class Unauthorized(Rejected):
+    """The secrets are wrong."""
+
+
+class Platform(ABC):
+    """It is made with `base_url` and the secrets, each named like its setting without `_env`."""
+
+    most_characters: int  # of a message, in UTF-16 units
+    most_upload: int  # in bytes
+    send_gap: float  # seconds between the parts of a reply
+    edit_gap: float  # seconds between progress edits, in all chats together
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Check the secrets, and learn who the bot is."""
+
+    @abstractmethod
+    async def listen(self, receive: Receive) -> None:
+        """Until the connection is lost. Acknowledge a message once `receive` has returned, which it does at once."""
+
+    @abstractmethod
+    async def send(self, chat: str, spans: list[Span]) -> None:
+        """Post one message. No span's text may be read as markup."""
+
+    @abstractmethod
+    async def note(self, chat: str, text: str, message: str | None) -> str:
+        """Post plain text, or put it in place of an earlier note. Returns the message's id."""
+
+    @abstractmethod
+    async def upload(self, chat: str, name: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    async def download(self, file: Attachment) -> bytes: ...
+
+    @abstractmethod
+    def fault(self, error: Exception) -> Fault:
+        """What an error of the SDK means."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release what the SDK holds."""
+
+    @contextmanager
+    def faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Fault:
+            raise
+        except Exception as error:
+            raise self.fault(error) from None

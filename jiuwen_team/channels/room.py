@@ -1,0 +1,133 @@
+"""One chat on a platform, as the surface of a conversation."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+from jiuwen_team import narration
+from jiuwen_team.channels.line import Line, Pace
+from jiuwen_team.channels.markup import Span, plain, spans_of
+from jiuwen_team.channels.platform import Fault, Rejected
+from jiuwen_team.channels.splitting import split
+from jiuwen_team.job import Job
+from jiuwen_team.result import Result, result_of
+from jiuwen_teammate.concurrency import in_thread
+
+logger = logging.getLogger("jiuwen_team")
+
+MOST_MESSAGES = 12  # a longer reply comes as a file
+MOST_FILES = 5
+PROGRESS_SECONDS = 4.0  # a Telegram group takes 20 messages and edits a minute
+_MOST_TASKS = 12
+_FILE_TRIES = 5
+
+
+class Room:
+    def __init__(self, line: Line, chat: str) -> None:
+        self._line, self._platform, self._chat = line, line.platform, chat
+        self._pace, self._floor = Pace(), asyncio.Lock()
+
+    async def say(self, text: str, files: Sequence[Path] = ()) -> None:
+        """Long replies take turns. A short one, such as a command's, goes between their parts."""
+        text = self._line.clean(text)
+        messages = split(spans_of(text), self._platform.most_characters)
+        async with self._floor if len(messages) > 1 else nullcontext():
+            whole = len(messages) <= MOST_MESSAGES
+            for number, message in enumerate(messages if whole else messages[:1]):
+                if not await self._send(message, self._platform.send_gap if number else 0):
+                    whole = False
+                    break
+            if not whole and not await self._upload("answer.md", text.encode()):
+                await self._send([Span("The reply could not be sent in full. The server's log says why.")])
+        if left := [*[file for file in files[:MOST_FILES] if not await self._share(file)], *files[MOST_FILES:]]:
+            names = narration.brief(", ".join(file.name for file in left), 500)
+            await self._send([Span("Not sent, but kept in the workspace: "), Span(self._line.clean(names), "code")])
+
+    async def show(self, job: Job) -> None:
+        """The message is kept up in the background, so that neither its faults nor its last edit delay the answer."""
+        over = asyncio.Event()
+        self._line.spawn(self._keep_up(job, over))
+        try:
+            await over.wait()
+        finally:
+            over.set()
+
+    async def _keep_up(self, job: Job, over: asyncio.Event) -> None:
+        start, shown = job.board.current.start, ""
+        key = (self._chat, job.team.name, start.id)
+
+        def news() -> str:
+            text = self._line.clean(_progress(result_of(job.board, job.team.folder), over.is_set()))
+            return "" if text == shown or (over.is_set() and not self._line.ledger.note(*key)) else text
+
+        async def update() -> None:
+            nonlocal shown
+            if text := news():  # as it is after the wait for a turn
+                message = self._line.ledger.note(*key)
+                self._line.ledger.keep_note(*key, await self._platform.note(self._chat, text, message))
+                shown = text
+
+        if start.solo:  # a quick answer needs no progress
+            await _pause(over)
+        while True:
+            last = over.is_set()
+            try:
+                if news():
+                    await self._pace.turn(0)
+                    await self._line.call(update, self._line.edits, self._platform.edit_gap, tries=3)
+            except Fault as fault:
+                logger.warning("%s: progress is not shown in %s: %s", self._line.name, self._chat, fault)
+                last = last or isinstance(fault, Rejected)
+            if last:
+                return
+            await _pause(over)
+
+    async def _send(self, message: list[Span], gap: float = 0) -> bool:
+        for spans in (message, [Span(plain(message), "block")]):  # what is refused with styles may pass without
+            try:
+                await self._line.call(partial(self._platform.send, self._chat, spans), self._pace, gap)
+                return True
+            except Rejected as fault:
+                logger.warning("%s: a message to %s was refused: %s", self._line.name, self._chat, fault)
+        return False
+
+    async def _share(self, file: Path) -> bool:
+        try:
+            fits = 0 < file.stat().st_size <= self._platform.most_upload
+            return fits and await self._upload(
+                file.name, await in_thread(lambda: self._line.clean_file(file.read_bytes()))
+            )
+        except OSError:
+            return False
+
+    async def _upload(self, name: str, data: bytes) -> bool:
+        upload = partial(self._platform.upload, self._chat, name, data)
+        try:
+            await self._line.call(upload, self._pace, self._platform.send_gap, _FILE_TRIES)
+        except Fault as fault:
+            logger.warning("%s: %s was not sent to %s: %s", self._line.name, name, self._chat, fault)
+            return False
+        return True
+
+
+async def _pause(over: asyncio.Event) -> None:
+    try:
+        await asyncio.wait_for(over.wait(), PROGRESS_SECONDS)
+    except TimeoutError:
+        return
+
+
+def _progress(result: Result, over: bool) -> str:
+    """With no clock in it, the text changes only when something has happened."""
+    done = sum(task.status == "done" for task in result.tasks)
+    count = f"{done} of {len(result.tasks)} tasks done · " if result.tasks else ""
+    state = result.status if over or result.status != "unfinished" else "running"
+    tasks = result.tasks
+    if len(tasks) > _MOST_TASKS:
+        tasks = sorted(tasks, key=lambda task: task.status not in ("running", "waiting", "review", "failed"))
+    lines = narration.task_lines(result.model_copy(update={"tasks": tasks[:_MOST_TASKS]}))
+    head = f"Round {result.round} is {state} · {count}{narration.spending(result.usage)}"
+    return "\n".join([head, *(narration.brief(line, 100) for line in lines), *["…"] * (len(tasks) > _MOST_TASKS)])
