@@ -1,6 +1,7 @@
 """A conversation in the terminal, or on a pipe."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -14,14 +15,22 @@ from jiuwen_team.job import Job
 from jiuwen_team.narration import brief, duration, printable, progress_line, spending
 from jiuwen_teammate.concurrency import in_thread
 
+_STYLES = {"bold": 1, "italic": 3, "link": 4, "strike": 9, "code": 36, "block": 36}  # ANSI's numbers
+
 
 class Terminal:
     def __init__(self) -> None:
+        self._styled = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
         self.draft = ""  # the end of the reply that is being written
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         self.draft = ""
-        print(printable(with_files(text, files)), flush=True)
+        shown = _with_styles(text) if self._styled else printable(text)
+        print(
+            with_files(shown, [Path(printable(str(file))) for file in files]),
+            end="\n\n" if self._styled else "\n",
+            flush=True,
+        )
 
     async def show(self, job: Job) -> None:
         await job.bus.log.hear(self._hear)
@@ -34,6 +43,12 @@ class Terminal:
             self.draft = (self.draft + delta["text"])[-200:]
 
 
+def _with_styles(markdown: str) -> str:
+    from jiuwen_team.channels.markup import spans_of
+
+    return "".join(f"\x1b[{_STYLES.get(span.style, 0)}m{printable(span.text)}\x1b[0m" for span in spans_of(markdown))
+
+
 async def converse(thread: str, team: str | None, options: dict[str, Any]) -> int:
     terminal, typed = Terminal(), sys.stdin.isatty()
     chat = Conversation(thread, terminal, team=team, attended=typed, **options)
@@ -42,6 +57,8 @@ async def converse(thread: str, team: str | None, options: dict[str, Any]) -> in
     try:
         await (_typed(chat, terminal) if typed else _piped(chat))
     finally:
+        if chat.busy("team"):
+            print("The round is paused. /resume carries it on.", file=sys.stderr)
         await chat.cancel()
     return int(chat.failed and not typed)
 
@@ -76,11 +93,12 @@ async def _typed(chat: Conversation, terminal: Terminal) -> None:
         bottom_toolbar=toolbar,
         refresh_interval=0.25,
     )
-    with patch_stdout():
+    with patch_stdout(raw=True):
         if "team" in chat.state.owed:
             await terminal.say("A round is unfinished. /resume carries it on, and /stop gives it up.")
         while True:
             try:
                 await chat.handle(await session.prompt_async(lambda: f"{chat.state.mode}> "))
             except (EOFError, KeyboardInterrupt):
-                return
+                if not session.default_buffer.text:  # Ctrl-C first drops what was typed
+                    return
