@@ -247,7 +247,8 @@ async def test_an_unfinished_round_is_resumed_on_the_users_word(join, model):
     await until(lambda: model.requests)
     await ada.chat.cancel()
     model.script = team_script([])
-    assert "Carry it on with /resume, give it up with /stop." in await (ada := join()).ask("Something else")
+    ada = join()
+    assert "Carry it on with /resume, give it up with /stop." in await ada.ask("Something else")
     assert "The answer." in await ada.ask("/resume")
 
 
