@@ -59,6 +59,7 @@ class Equipment:
             "instructions": member.instructions or None,
             "model": self._model_name(member.model),
             "effort": member.effort,
+            "swarm": bool(member.swarm) or None,
             "tools": None if member.tools is None else tuple(dict.fromkeys(map(self._tool_name, member.tools))),
         }
         return Profile(name=member.name, **{key: value for key, value in given.items() if value is not None})

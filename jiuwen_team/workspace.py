@@ -24,6 +24,7 @@ from jiuwen_teammate.skills import SHARED_SKILLS, parse_skill
 from jiuwen_teammate.workspace.checkout import Checkout
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, TEAM_MEMORY, Refused, home, is_versioned, locate, relative, shown
+from jiuwen_teammate.workspace.template import lay_out_team
 
 if TYPE_CHECKING:
     from jiuwen_team.export import Format
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 @asynccontextmanager
 async def editing(folder: Path, bus: str | None = None) -> AsyncIterator["Workspace"]:
     """The workspace on the team's home bus, with the edits in its folder taken in."""
-    here = folder.is_dir()
+    if (here := folder.is_dir()) and not (folder / DATABASE).exists():
+        lay_out_team(folder, is_new=True)
     async with Bus.open(
         await open_log(folder, bus, create=here and not (folder / DATABASE).exists(), copy=here)
     ) as opened:

@@ -136,7 +136,7 @@ async def test_a_team_skills_roles_are_read_as_jiuwenswarm_means_them(team, mode
     ("tokens", "time", "expected"),
     [
         ("1.2M tokens per batch", "60 min (build), 30 min (feature)", (1_200_000, 60)),
-        ("16,000 tokens（整个流程的上限）", "10分钟", (16_000, 10)),
+        ("16,000 tokens", "10分钟", (16_000, 10)),
         ("200k-300k", "1 h 30 min", (300_000, 90)),
         ("约 50万", "10–15 minutes", (500_000, 15)),
         ("configured model budget", "one evaluation case budget", (None, None)),

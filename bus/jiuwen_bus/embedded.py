@@ -10,6 +10,7 @@ from jiuwen_bus.neighbours import Neighbours
 from jiuwen_bus.store import BATCH, Busy, Store
 
 LOCK_PATIENCE = 60
+SYNC_DELAY = 0.02
 
 
 class StoredLog(Log):
@@ -71,9 +72,13 @@ class StoredLog(Log):
 
 
 class EmbeddedLog(StoredLog):
+    """A commit that somebody waits for is synced. One that nobody does is synced with the next, or a moment later."""
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._due: asyncio.Handle | None = None
+        self._sync_due: asyncio.Handle | None = None
+        self._must_sync = False
         self._blocked_since: float | None = None
 
     @classmethod
@@ -88,8 +93,9 @@ class EmbeddedLog(StoredLog):
 
     def _commit(self) -> None:
         batch, self._queue, self._due = self._queue, [], None
+        sync = self._must_sync or any(pending.stored for pending in batch)
         try:
-            first = self.store.append([(pending.topic, pending.data) for pending in batch])
+            first = self.store.append([(pending.topic, pending.data) for pending in batch], sync=sync)
         except TeamError as error:
             self._blocked_since = self._blocked_since or time.monotonic()
             if isinstance(error, Busy) and time.monotonic() - self._blocked_since < LOCK_PATIENCE:
@@ -97,7 +103,12 @@ class EmbeddedLog(StoredLog):
             else:
                 self._give_up(batch, error)
             return
-        self._blocked_since = None
+        self._blocked_since, self._must_sync = None, False
+        if not sync:
+            self._sync_due = self._sync_due or asyncio.get_running_loop().call_later(SYNC_DELAY, self._sync)
+        elif self._sync_due:
+            self._sync_due.cancel()
+            self._sync_due = None
         self._wake({pending.topic for pending in batch})  # first, so that a writer who wakes finds its event folded
         for position, pending in enumerate(batch, first):
             if pending.stored and not pending.stored.done():
@@ -105,11 +116,17 @@ class EmbeddedLog(StoredLog):
         self._neighbours.wake()
 
     def _wake(self, topics: Iterable[str] | None = None) -> None:
-        for topic in topics or self._followers:
+        for topic in self._followers if topics is None else topics:
             for news in self._followers.get(topic, ()):
                 news.set()
 
+    def _sync(self) -> None:
+        self._must_sync = True
+        self._write_soon()
+
     async def flush(self) -> None:
+        if (self._due or self._sync_due) and not self._failure:
+            self._sync()
         while self._due:
             await asyncio.sleep(0.01 if self._blocked_since else 0)
         if self._failure:
@@ -119,4 +136,6 @@ class EmbeddedLog(StoredLog):
         try:
             await self.flush()
         finally:
+            if self._sync_due:
+                self._sync_due.cancel()
             await super().close()

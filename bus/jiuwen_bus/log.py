@@ -129,7 +129,7 @@ class Log(ABC):
     async def get_blob(self, name: str) -> bytes:
         if (data := self._blobs.get(name)) is not None:
             return data
-        await self.flush()
+        await self.flush()  # it may be our own, and too large for the cache
         parts: list[bytes] = []
         while record := await self._last(f"blob.{name}.{len(parts)}"):
             parts.append(record.data)

@@ -1,5 +1,6 @@
 """team.db: the records of a team's log, and the facts that say which log it is."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -25,12 +26,13 @@ def check_format(found: str, where: object) -> None:
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._syncs: bool | None = None
         with _explained(path):
             self._db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", 10, isolation_level=None, uri=True)
         try:
             check_format(self.fact("format"), path)
             self.team_id = self.fact("id")
-            self._rows("PRAGMA synchronous = FULL")
+            self._set_sync(True)
         except TeamError:
             self._db.close()
             raise
@@ -46,11 +48,14 @@ class Store:
         with FileLock(draft.with_suffix(".lock")), _explained(path):
             if not path.exists():
                 with closing(sqlite_utils.Database(draft, recreate=True)) as db:
+                    db.execute("PRAGMA synchronous = OFF")  # it is synced once, below
                     facts = {"format": str(FORMAT), "id": team_id, "bus": bus}
                     db.table("facts").insert_all([{"key": k, "value": v} for k, v in facts.items()], pk="key")
                     db.table("records").create({"position": int, "topic": str, "data": bytes}, pk="position")
                     db.table("records").create_index(["topic"])
                     db.enable_wal()
+                with draft.open("r+b") as file:
+                    os.fsync(file.fileno())
                 draft.replace(path)
         return cls(path)
 
@@ -66,14 +71,26 @@ class Store:
         """Raise Busy soon, for a caller that has an event loop to keep turning."""
         self._rows("PRAGMA busy_timeout = 50")
 
-    def append(self, rows: Sequence[tuple[str, bytes]]) -> int:
-        """Store the rows in one synced commit, and return the first one's position."""
+    def append(self, rows: Sequence[tuple[str, bytes]], *, sync: bool) -> int:
+        """Store the rows in one commit, and return the first one's position.
+
+        Any commit outlasts the process. One with `sync` also outlasts the power, and so do all before it.
+        """
+        self._set_sync(sync)
         with self._transaction():
             first = self.end() + 1
             self._db.executemany("INSERT INTO records (topic, data) VALUES (?, ?)", rows)
+            if not rows:  # a commit that changes nothing is not synced
+                self._db.execute("REPLACE INTO facts VALUES ('synced', ?)", (first - 1,))
         return first
 
+    def _set_sync(self, sync: bool) -> None:
+        if sync != self._syncs:
+            self._rows(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._syncs = sync
+
     def copy(self, records: Iterable[Record]) -> None:
+        self._set_sync(False)  # the server has them, and closing syncs
         with self._transaction():
             self._db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", records)
 

@@ -69,6 +69,7 @@ class Profile(Value):
     effort: str | None = None
     instructions: str = ""  # from the settings; those of AGENT.md come on top
     tools: tuple[str, ...] = ()  # the user's tools that it was granted
+    swarm: bool = False  # a swarm does its tasks
 
 
 class Task(Value):

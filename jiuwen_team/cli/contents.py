@@ -141,13 +141,12 @@ async def skills(
     """List the team's skills, or add one."""
     from jiuwen_teammate.skills import skills_in
     from jiuwen_teammate.workspace.paths import shown
-    from jiuwen_teammate.workspace.template import lay_out_team
 
     verb, *rest = words or ["list"]
     if (verb, len(rest)) not in (("list", 0), ("add", 1)):
         raise UsageError("Write: skills [list | add FOLDER]")
     if verb == "add" and not options.folder.exists() and Path(rest[0]).exists():
-        lay_out_team(options.folder, is_new=True)
+        options.folder.mkdir(parents=True)
     async with workspace_of(options, writes=verb == "add") as workspace:
         if verb == "add":
             name = await workspace.add_skill(Path(rest[0]), member)

@@ -1,6 +1,7 @@
 """After a round, an agent proposes changes to single entries of the team's memory, and code writes the file."""
 
 import logging
+from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
@@ -13,7 +14,7 @@ from jiuwen_teammate import memory
 from jiuwen_teammate.agent.guards import Stuck
 from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.steps import History, Rested, steps_topic
-from jiuwen_teammate.agent.tool import Final, closing_tool
+from jiuwen_teammate.agent.tool import Final, Signature, Tool
 from jiuwen_teammate.agent.work import Work, Workplace
 from jiuwen_teammate.briefing import allowance, text_at
 from jiuwen_teammate.budget import BudgetSpent
@@ -74,21 +75,8 @@ async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: i
     await work.files.latest(TEAM_MEMORY)
     before = memory.parse(await text_at(work, TEAM_MEMORY))
 
-    @closing_tool
-    async def update_memory(work: Work, add: list[NewEntry] | None = None, remove: list[str] | None = None) -> str:
-        """Add entries, and remove entries by their titles."""
-
-        async def changed(current: Version | None) -> bytes:
-            text = await work.files.text(current) if current else ""
-            seen = {entry[:3] for entry in before}
-            fresh = {memory.title_key(entry.title) for entry in memory.parse(text) if entry[:3] not in seen}
-            # What a person wrote while the model was thinking stands.
-            added = [(e.kind, e.title, e.text) for e in add or () if memory.title_key(e.title) not in fresh]
-            removed = [title for title in remove or () if memory.title_key(title) not in fresh]
-            return memory.change(text, added, removed, f"round {round}").encode()
-
-        if add or remove:
-            await work.files.write(TEAM_MEMORY, changed, EXTRACTOR, held=lead, effect=work.effect)
+    async def update(work: Work, arguments: Json) -> str:
+        await _apply(work, before, round, **_UPDATE.bind(arguments))
         await work.bus.commit(done)
         return Final("The memory is updated.")
 
@@ -101,12 +89,38 @@ async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: i
         known = memory.recall(before, record, allowance(work, 3000))
         system = prompt("small_extractor" if small else "extractor", PROMPTS)
         history.begin(system, sections(("The memory now", known), record))
-    tool = update_memory.narrowed(_one_short_entry) if small else update_memory
+    purpose = "Add entries, and remove entries by their titles."
+    tool = Tool("update_memory", purpose, lambda: _UPDATE.schema, update, closing=True, through_log=True)
+    tool = tool.narrowed(_one_short_entry) if small else tool
     try:
         await take_turn(Agent(work, [tool], nothing_to_keep, must_call=True))
     except (Stuck, RequestFailed):
         history.add(Rested())  # the next try starts afresh
         raise
+
+
+async def _apply(
+    work: Work,
+    before: Sequence[memory.Entry],
+    round: int,
+    add: list[NewEntry] | None = None,
+    remove: list[str] | None = None,
+) -> None:
+    """What a person wrote while the model was thinking stands."""
+
+    async def changed(current: Version | None) -> bytes:
+        text = await work.files.text(current) if current else ""
+        seen = {entry[:3] for entry in before}
+        fresh = {memory.title_key(entry.title) for entry in memory.parse(text) if entry[:3] not in seen}
+        added = [(e.kind, e.title, e.text) for e in add or () if memory.title_key(e.title) not in fresh]
+        removed = [title for title in remove or () if memory.title_key(title) not in fresh]
+        return memory.change(text, added, removed, f"round {round}").encode()
+
+    if add or remove:
+        await work.files.write(TEAM_MEMORY, changed, EXTRACTOR, held=work.held, effect=work.effect)
+
+
+_UPDATE = Signature(_apply, skip={"work", "before", "round"})
 
 
 def _one_short_entry(schema: Json) -> None:

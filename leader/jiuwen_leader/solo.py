@@ -48,10 +48,10 @@ async def answer_alone(place: Workplace, lead: dict[str, int]) -> None:
     async def reply(work: Work, text: str) -> None:
         await deliver(work, text, lambda: len(round.inbox) > history.heard)
 
-    tools = await place.toolbox.granted(board.setup.tools)
-    if not work.model.small:
-        tools += [*READING, *WRITING, *research_tools(work)]
     try:
+        tools = await place.toolbox.granted(board.setup.tools)
+        if not work.model.small:
+            tools += [*READING, *WRITING, *research_tools(work)]
         while round.open:
             await take_turn(Agent(work, tools, reply, inbox))
             await inbox()

@@ -71,13 +71,10 @@ async def skills_in(files: Files, folder: str) -> list[Skill]:
             try:
                 skills.append(parse_skill(version.path, await files.text(version)))
             except (ValueError, Refused) as error:
-                _complain(shown(version.path), str(error))
+                if (complaint := f"{shown(version.path)}: {str(error).rstrip('.')}") not in files.complaints:
+                    files.complaints.add(complaint)
+                    logger.warning("Skipped the skill %s.", complaint)
     return skills
-
-
-@lru_cache(maxsize=1024)
-def _complain(path: str, cause: str) -> None:
-    logger.warning("Skipped the skill %s: %s.", path, cause.rstrip("."))
 
 
 def list_skills(skills: list[Skill], query: str, tokens: int, member: str | None = None) -> str:

@@ -112,6 +112,8 @@ class Worker:
         try:
             if profile and not self._place.toolbox.has(profile.tools):
                 raise TeamError(f"it needs the tools {', '.join(profile.tools)}.")
+            if profile and profile.swarm and member not in self._place.delegates:
+                raise TeamError("it is a swarm that is not set up here.")
             self._place.models.check(self._place.model_name(member))
         except TeamError as error:
             if member not in self._unfit:

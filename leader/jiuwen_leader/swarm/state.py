@@ -17,6 +17,7 @@ from jiuwen_teammate.tools.toolbox import Toolbox
 class _Stateful:
     def __init__(self, source: FunctionTool, parameter: str, kind: type[BaseModel]) -> None:
         self._source, self._parameter, self._kind = source, parameter, kind
+        self.scopes = source.scopes
         self._signature = Signature(source.function, skip={parameter})
         # Never side by side: one call's change would be lost.
         self._tool = replace(source.as_tool(self._signature, self._run), concurrent=False)

@@ -82,7 +82,7 @@ class Turn:
         tools = await self.place.toolbox.granted(bus.board.members[name].tools)
         tools = [tool for tool in tools if allowed is None or tool.scopes <= set(allowed)]
         if targets:
-            tools.append(await self._handoff_tool(targets, work.model.small))
+            tools.append(self._handoff_tool(targets, work.model.small))
 
         async def before_each_step() -> None:
             if unread := work.round.inbox[history.heard :]:  # the user wrote while a person's approval was awaited
@@ -106,10 +106,11 @@ class Turn:
             ending if self.unattended else "Reply in the user's language.",
         )
 
-    async def _handoff_tool(self, targets: list[str], small: bool) -> Tool:
-        members = self.place.bus.board.members
-        theirs = await self.place.toolbox.granted(name for target in targets for name in members[target].tools)
-        scopes = tuple(sorted({scope for tool in theirs for scope in tool.scopes}))
+    def _handoff_tool(self, targets: list[str], small: bool) -> Tool:
+        members, sources = self.place.bus.board.members, self.place.toolbox.sources
+        scopes = tuple(
+            sorted({s for target in targets for name in members[target].tools for s in sources[name].scopes})
+        )
         schema = partial(_handoff_schema, tuple(targets), scopes, small)
         return Tool(
             "handoff", "Pass the conversation to another agent.", schema, self._hand_off, closing=True, through_log=True

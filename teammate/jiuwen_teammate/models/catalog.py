@@ -7,15 +7,17 @@ from types import TracebackType
 from typing import Self
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.chat_api import ChatApi
 from jiuwen_teammate.models.gate import Gate
 from jiuwen_teammate.models.messages import Adapter
 from jiuwen_teammate.models.messages_api import MessagesApi
 from jiuwen_teammate.models.model import Model
-from jiuwen_teammate.models.pricing import window_of
+from jiuwen_teammate.models.pricing import listing, window_of
 from jiuwen_teammate.models.responses_api import ResponsesApi
 from jiuwen_teammate.models.schema_tools import SchemaTools
 from jiuwen_teammate.models.settings import Endpoint, ModelSettings, hosted_endpoint, resolve
+from jiuwen_teammate.models.transport import load_sdk
 
 _ADAPTERS: dict[str, Callable[[ModelSettings, Endpoint], Adapter]] = {
     "chat": ChatApi,
@@ -32,6 +34,7 @@ class _Pool:
 
 
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
+_loaded: set[tuple[str, str]] = set()
 
 
 class Models:
@@ -80,6 +83,9 @@ class Models:
             settings, endpoint = await serve_locally(settings)
         else:
             endpoint = hosted_endpoint(settings)
+        if (endpoint.api, settings.name) not in _loaded:  # this takes a second, in which other teams must go on
+            await in_thread(lambda: (load_sdk(endpoint.api), listing(settings.name)))
+            _loaded.add((endpoint.api, settings.name))
         window = window_of(settings)
         if endpoint.api == "messages" and not settings.output_tokens:  # that API needs a figure
             settings = settings.model_copy(update={"output_tokens": min(32_000, window // 4)})

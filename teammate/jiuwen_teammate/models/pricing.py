@@ -13,7 +13,7 @@ ASSUMED_WINDOW = 128_000
 
 
 @cache
-def _listed(name: str) -> "PriceCalculation | None":
+def listing(name: str) -> "PriceCalculation | None":
     from genai_prices import Usage, calc_price
 
     try:
@@ -25,7 +25,7 @@ def _listed(name: str) -> "PriceCalculation | None":
 def window_of(settings: ModelSettings) -> int:
     if settings.context_tokens:
         return settings.context_tokens
-    listed = _listed(settings.name)
+    listed = listing(settings.name)
     return (listed and listed.model.context_window) or ASSUMED_WINDOW
 
 
@@ -35,7 +35,7 @@ def cost_of(settings: ModelSettings, reply: Reply) -> float | None:
         cached = usage.cached_tokens * (price.input if price.cached is None else price.cached)
         fresh = (usage.input_tokens - usage.cached_tokens) * price.input
         return (fresh + cached + usage.output_tokens * price.output) / 1e6
-    if not (listed := _listed(settings.name)):
+    if not (listed := listing(settings.name)):
         return None
     from genai_prices import Usage
 

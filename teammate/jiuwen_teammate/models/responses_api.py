@@ -25,8 +25,6 @@ class ResponsesApi(Transport):
                         response = event["response"]
                     case "response.failed":
                         raise classify(200, event["response"].get("error"))
-                    case "error":
-                        raise classify(200, event)
         if response is None:
             raise Passing("the stream ended before the reply did")
         return self._reply(items or response.get("output") or [], response)

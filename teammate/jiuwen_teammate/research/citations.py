@@ -29,11 +29,12 @@ _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 def cited_ids(text: str) -> list[int]:
     """The ids that the text cites, in the order in which they first appear."""
-    return list(dict.fromkeys(id for marker in find_markers(without_code(text)) for id in marker.ids))
+    markers = find_markers(text) and find_markers(without_code(text))
+    return list(dict.fromkeys(id for marker in markers for id in marker.ids))
 
 
 def count_unverified(text: str) -> int:
-    return len(UNVERIFIED.findall(without_code(text)))
+    return len(UNVERIFIED.findall(without_code(text))) if UNVERIFIED.search(text) else 0
 
 
 def references(text: str) -> dict[int, int]:

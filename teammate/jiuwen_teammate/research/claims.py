@@ -35,6 +35,8 @@ class Problem(NamedTuple):
 
 def check(text: str, ledger: Mapping[int, Evidence], known_addresses: Collection[str]) -> list[Problem]:
     """The sentences whose ids, addresses, figures or quotations do not hold, in the text's order."""
+    if not (find_markers(text) or any(links.find_addresses(text))):
+        return []
     checker = _Checker(text, ledger, known_addresses)
     return [problem for sentence in sentences(checker.prose) if (problem := checker.problem(sentence))]
 

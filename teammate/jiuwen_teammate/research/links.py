@@ -36,7 +36,7 @@ def address_key(address: str) -> str:
 
 
 def find_addresses(prose: str) -> Iterator[Address]:
-    for found in _ADDRESS.finditer(prose):
+    for found in _ADDRESS.finditer(prose) if "/" in prose or "www." in prose.lower() else ():
         start, longest = found.start(), found.start() + len(found[0].rstrip(_TRAILING))
         resumes = None if _is_target(prose, start) else _CHINESE_GOES_ON.search(prose, start, longest)
         yield Address(start, resumes.start() if resumes else longest, longest)

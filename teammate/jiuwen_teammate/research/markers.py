@@ -39,6 +39,8 @@ def unverified_mark(chinese: bool) -> str:
 
 def find_markers(prose: str) -> list[Marker]:
     """The markers in a text whose code is covered."""
+    if not any(bracket in prose for bracket in "[(［（【〔"):
+        return []
     return [
         Marker(*found.span(), _ids(found["square"] or found["round"] or ""))
         for found in _MARKER.finditer(narrow(prose))

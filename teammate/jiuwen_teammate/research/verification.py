@@ -1,12 +1,14 @@
 """Holding a text against the team's ledger."""
 
 import re
+from functools import partial
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.events import Seen
 from jiuwen_teammate.agent.steps import Returned, Told
 from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.research.citations import cited_ids
 from jiuwen_teammate.research.claims import check, mark_unverified
@@ -15,6 +17,7 @@ from jiuwen_teammate.research.library import show_passages
 TRIES = 3
 _HEADLINE = "The citation check failed."
 _MOST_SHOWN = 12
+_LONG = 20_000  # characters whose check would hold the other tasks up
 _ADDRESS = re.compile(r"(?:https?://|www\.)[^\s<>\"'`\\，。；）]+", re.I)
 
 
@@ -41,7 +44,8 @@ async def verify(work: Work, texts: dict[str, str], *, last_try: bool = False) -
     cited: dict[int, None] = {}
     for name, text in texts.items():
         ledger = await work.place.library.look_up(cited_ids(text))
-        if problems := check(text, ledger, work.board.addresses | given if given else work.board.addresses):
+        checking = partial(check, text, ledger, work.board.addresses | given)
+        if problems := await in_thread(checking) if len(text) > _LONG else checking():
             marked[name] = mark_unverified(text, problems, is_chinese(text))
             faults += [f"- {name}: “{problem.sentence.strip()}” {problem.message}" for problem in problems]
             cited |= {id: None for problem in problems[:_MOST_SHOWN] for id in problem.ids}

@@ -13,6 +13,9 @@ SHELL = "shell"
 class ToolSource(Protocol):
     """A function, an MCP server or the shell."""
 
+    @property
+    def scopes(self) -> frozenset[str]: ...
+
     async def tools(self) -> Sequence[Tool]: ...
 
     async def close(self) -> None: ...

@@ -7,7 +7,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Event, Written
 from jiuwen_bus.log import digest
 from jiuwen_bus.values import USER
+from jiuwen_teammate.concurrency import first_of, in_thread
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, Refused, is_versioned, shown
 from jiuwen_teammate.workspace.template import lay_out_member
@@ -38,6 +39,7 @@ class Placed(NamedTuple):
 class Checkout:
     def __init__(self, root: Path, files: Files, most_mb: float) -> None:
         self.root, self._most_bytes = root, most_mb * 1e6
+        self._root_name = str(root)
         self._files, self._bus = files, files.bus
         self._notes = root / ".run" / "checkout.json"
         self._notes.parent.mkdir(exist_ok=True)
@@ -74,28 +76,43 @@ class Checkout:
             await asyncio.sleep(5)
 
     async def _take_changes_in(self) -> None:
-        from watchfiles import awatch
+        from watchfiles import watch
 
         links = [path.resolve() for path in (self.root / MEMBERS).glob("*") if path.is_symlink()]
         folders = [path for path in (*(self.root / name for name in ROOTS), *links) if path.is_dir()]
-        # The first empty batch shows that the watch is on: one more scan finds what came before that.
-        batches, watching = (
-            awatch(*folders, watch_filter=None, debounce=500, rust_timeout=500, yield_on_timeout=True),
-            False,
-        )
-        async with aclosing(batches):
-            async for changes in batches:
+        stop, changed, news = threading.Event(), {""}, asyncio.Event()
+        loop = asyncio.get_running_loop()
+
+        def note(tops: set[str]) -> None:
+            changed.update(tops)
+            news.set()
+
+        def listen() -> None:
+            batches = watch(
+                *folders, watch_filter=None, debounce=500, stop_event=stop, rust_timeout=500, yield_on_timeout=True
+            )
+            for count, changes in enumerate(batches):
                 paths = [Path(name) for _, name in changes]
                 tops = {p.relative_to(self.root).as_posix() if p.is_relative_to(self.root) else MEMBERS for p in paths}
-                for top in tops if watching else [""]:
-                    await self.scan(top)
-                watching = True
+                if tops or not count:  # the first batch shows that the watch is on: a scan finds what came before it
+                    loop.call_soon_threadsafe(note, tops if count else {""})
+
+        async def take_in() -> None:
+            while True:
+                await news.wait()
+                news.clear()
+                while changed:
+                    await self.scan(changed.pop())
+
+        try:
+            await first_of(in_thread(listen), take_in())
+        finally:
+            stop.set()
 
     async def flush(self) -> None:
         while self._behind:
             await self.take_in(path := next(iter(self._behind)))
-            if self._agrees(path, self._signature(path)):
-                self._behind.pop(path, None)
+            self._behind.pop(path, None)  # only now, in case this is cancelled; take_in has just seen them agree
 
     def save(self) -> None:
         with suppress(OSError):
@@ -111,6 +128,11 @@ class Checkout:
                     await self.take_in(path)
 
     def check_writable(self, path: str) -> None:
+        if self._signature(path) != _FOREIGN:
+            return
+        if self._signature(f"{path}/-") is None:  # a real folder, which may have been left empty
+            with suppress(OSError):
+                (self.root / path).rmdir()
         if self._signature(path) == _FOREIGN:
             raise Refused(f"{shown(path)} is, or lies behind, a link, a folder or a file too large to keep.")
 
@@ -182,7 +204,7 @@ class Checkout:
         except FileNotFoundError:
             target.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(data)
-        with suppress(FileNotFoundError):
+        if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
         if path == f"{MEMBERS}/{target.parent.name}/AGENT.md":
@@ -202,12 +224,14 @@ class Checkout:
         return None
 
     def _signature(self, path: str) -> Signature:
-        parts, at = path.split("/"), str(self.root)
+        parts, at = path.split("/"), self._root_name
         for depth, part in enumerate(parts, 1):
             at = f"{at}/{part}"
+            # The top folders, and a member's own, may be links that the user made. No other link is followed.
+            if depth < len(parts) and (depth == 1 or (depth == 2 and parts[0] == MEMBERS)):
+                continue
             try:
-                # A member's own folder may be a link that the user made. No other link is followed.
-                found = os.stat(at, follow_symlinks=depth == 1 or (depth == 2 and parts[0] == MEMBERS))  # noqa: PTH116
+                found = os.lstat(at)
             except FileNotFoundError:
                 return None
             except OSError:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import lru_cache
 from typing import Protocol
 
 from jiuwen_bus.board import file_key
@@ -13,6 +14,14 @@ from jiuwen_teammate.research.text import decode
 from jiuwen_teammate.workspace.paths import Refused, shown
 
 Change = Callable[[Version | None], Awaitable[bytes | None]]
+
+
+def _decoded(data: bytes) -> str:
+    """Memory and skills are read for every task, so the small ones are kept."""
+    return (_remembered if len(data) < 2_000_000 else decode)(data)
+
+
+_remembered = lru_cache(maxsize=64)(decode)
 
 
 class Folder(Protocol):
@@ -29,6 +38,7 @@ class Files:
     def __init__(self, bus: Bus) -> None:
         self.bus = bus
         self.folder: Folder | None = None
+        self.complaints: set[str] = set()  # what has been said of broken files, so that it is said once
         self._below: defaultdict[str, set[str]] = defaultdict(set)  # folder -> the keys of all files below it
         for key, version in bus.board.files.items():
             self._index(key, version.blob is not None)
@@ -56,7 +66,7 @@ class Files:
         data = await self.data(version)
         try:
             # What agents wrote is UTF-8, and comes back exactly. People's editors use other encodings too.
-            return data.decode() if version and version.author != USER else decode(data)
+            return data.decode() if version and version.author != USER else _decoded(data)
         except ValueError:
             raise Refused(f"{shown(version.path) if version else 'It'} is not a text file.") from None
 
