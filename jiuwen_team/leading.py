@@ -28,7 +28,7 @@ from jiuwen_teammate.agent.work import Workplace
 from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.concurrency import first_of
 from jiuwen_teammate.models.messages import well_formed
-from jiuwen_teammate.models.settings import default_model
+from jiuwen_teammate.models.settings import default_model, resolve
 from jiuwen_teammate.models.tokens import clip
 from jiuwen_teammate.names import no_such
 from jiuwen_teammate.research.sources import Progress, name_sources, refresh_sources
@@ -149,6 +149,8 @@ class Leading:
         model = team.equipment.model or (None if starts else board.setup.model) or _default_model(board)
         place.models.check(model)
         kept = {} if starts else board.setup.limits.model_dump(exclude={"parallel"})
+        if resolve(model, team.equipment.models).provider == "local":  # it answers one request at a time
+            kept["parallel"] = 1
         limits = Limits(**kept | team.limits.model_dump(exclude_unset=True))
         web = team.web
         if web is None:

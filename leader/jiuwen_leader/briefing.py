@@ -25,7 +25,8 @@ async def first_prompt(work: Work) -> tuple[str, str]:
     if work.model.small:
         rules = await text_at(work, _OUTLINE) or "You plan a document."
         system = sections(rules.strip(), "用中文写。" * is_chinese(round.goal), await team_memory(work))
-        return system, sections(earlier, ("What the sources cover", await _subjects(work)), ("Goal", goal))
+        subjects = await _subjects(work)  # under no heading: a small model would take that for one of its sections
+        return system, sections(earlier, subjects and f"We have material on these topics:\n{subjects}", goal)
     skills = list_skills(await skills_in(work.files, SHARED_SKILLS), round.goal, allowance(work, 600))
     system = sections(prompt("leader", PROMPTS), ground_rules(work), await team_memory(work), ("Skills", skills))
     followed = (await load_team_skill(work.files, round.bound.skill)).text if round.bound else ""
@@ -77,16 +78,16 @@ async def _sources(work: Work) -> str:
 
 
 async def _subjects(work: Work) -> str:
-    """A small model cannot look for itself: each document's first headings, those nearest the goal first."""
+    """A small model cannot look for itself, so it is told the headings of the passages nearest the goal, and of others."""
     library = work.place.library
-    documents = [sighting.document for sighting in await library.search(work.round.goal, 12)]
-    documents += [source.document for source in (await library.manifest()).values() if source.document]
-    lines = []
-    for document in list(dict.fromkeys(documents))[:12]:
-        passages = await library.passages(document)
-        headings = [p.place for p in passages if p.place and not p.place.startswith(("page ", "slide "))]
-        lines.append("- " + clip("; ".join(dict.fromkeys(headings)) or " ".join(passages[0].text.split()), 45))
-    return "\n".join(lines)
+    nearest = [(found.document, found.number) for found in await library.search(work.round.goal, 10)]
+    documents = [source.document for source in (await library.manifest()).values() if source.document][:20]
+    subjects: dict[str, None] = {}
+    for document, number in [*nearest, *((document, 0) for document in documents)]:
+        place, text = (await library.passages(document))[number]
+        has_heading = place and not place.startswith(("page ", "slide "))
+        subjects[clip(place if has_heading else " ".join(text.split()), 20)] = None
+    return "\n".join(f"- {subject}" for subject in list(subjects)[:20])
 
 
 def _standing(task: TaskState, tokens: int) -> str:

@@ -128,4 +128,5 @@ def _one_short_entry(schema: Json) -> None:
     schema["required"] = ["add"]
     schema["properties"]["add"] |= {"minItems": 1, "maxItems": 1}
     fields = schema["properties"]["add"]["items"]["properties"]
+    fields["kind"]["enum"] = ["context"]
     fields["title"]["maxLength"], fields["text"]["maxLength"] = 80, 400

@@ -75,14 +75,14 @@ def _is_section(spec: Task) -> bool:
 
 async def _brief_small_writer(work: Work, task: TaskState) -> Tool:
     if not work.history.steps:
-        passages = show_passages(await briefing.first_passages(work, task, 3))
+        passages = show_passages(await briefing.first_passages(work, task))
         system = sections(
             prompt("small_writer"), "用中文写。" * is_chinese(work.round.goal), await briefing.team_memory(work)
         )
         work.history.begin(system, sections(("Passages", passages), ("Your section", task.spec.description), task.note))
     first = work.history.steps[0]
     assert isinstance(first, Told)
-    return section_tool(first.text)
+    return section_tool(first.text, is_chinese(work.round.goal))
 
 
 async def _reviewer(work: Work, task: TaskState) -> Agent:

@@ -109,15 +109,19 @@ def show_task(task: TaskState) -> str:
     return "\n".join(lines)
 
 
-async def first_passages(work: Work, task: TaskState, limit: int = PASSAGES) -> list[Evidence]:
+async def first_passages(work: Work, task: TaskState) -> list[Evidence]:
     if not work.board.sources:
         return []
-    library, room, chosen = work.place.library, work.model.room // 4, []
-    for sighting in await library.search(f"{task.spec.title}\n{task.spec.title}\n{task.spec.description}", limit):
-        room -= count_tokens((await library.passages(sighting.document))[sighting.number].text)
-        if room > 0:
-            chosen.append(sighting)
-    return await library.enter(chosen)
+    library, room, spec, small = work.place.library, work.model.room // 4, task.spec, work.model.small
+    # A small model's description says no more than the title, and a passage that is only a heading misleads it.
+    query = spec.title if small else f"{spec.title}\n{spec.title}\n{spec.description}"
+    hits = await library.search(query, 3 * PASSAGES if small else PASSAGES) or await library.search(
+        spec.description, PASSAGES
+    )
+    sizes = {hit: count_tokens((await library.passages(hit.document))[hit.number].text) for hit in hits}
+    if small:
+        hits = sorted(hits, key=lambda hit: sizes[hit] < 60)[: PASSAGES - 1]
+    return await library.enter([hit for hit in hits if (room := room - sizes[hit]) > 0])
 
 
 async def task_briefing(work: Work, task: TaskState) -> str:

@@ -1,6 +1,9 @@
 """What a model's calls cost and how much they may hold."""
 
-from functools import cache
+import time
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from operator import mul
 from typing import TYPE_CHECKING
 
 from jiuwen_teammate.models.messages import Reply
@@ -10,6 +13,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 ASSUMED_WINDOW = 128_000
+_FLAT_BELOW = 30_000  # input tokens; no listed model changes its rates before that
 
 
 @cache
@@ -30,19 +34,37 @@ def window_of(settings: ModelSettings) -> int:
 
 
 def cost_of(settings: ModelSettings, reply: Reply) -> float | None:
-    usage = reply.usage
+    usage, writes = reply.usage, reply.cache_writes
+    counts = (
+        max(0, usage.input_tokens - usage.cached_tokens - writes),
+        usage.cached_tokens,
+        writes,
+        usage.output_tokens,
+    )
     if price := settings.price:
-        cached = usage.cached_tokens * (price.input if price.cached is None else price.cached)
-        fresh = (usage.input_tokens - usage.cached_tokens) * price.input
-        return (fresh + cached + usage.output_tokens * price.output) / 1e6
-    if not (listed := listing(settings.name)):
+        rates = (price.input, price.input if price.cached is None else price.cached, price.input, price.output)
+        return sum(map(mul, counts, rates)) / 1e6
+    if not listing(settings.name):
         return None
+    if usage.input_tokens >= _FLAT_BELOW:
+        return _listed_cost(settings.name, counts)
+    fee, flat_rates = _flat_rates(settings.name, time.time() // 900)
+    return fee + sum(map(mul, counts, flat_rates))
+
+
+@lru_cache
+def _flat_rates(name: str, quarter_hour: float) -> tuple[float, list[float]]:
+    """Asking the list for each call would cost a twentieth of our time. Some rates change with the hour."""
+    fee = _listed_cost(name, (0, 0, 0, 0))
+    return fee, [(_listed_cost(name, [1000 * (n == kind) for n in range(4)]) - fee) / 1000 for kind in range(4)]
+
+
+def _listed_cost(name: str, counts: Sequence[int]) -> float:
     from genai_prices import Usage
 
+    listed, (fresh, cached, writes, output) = listing(name), counts
+    assert listed
     used = Usage(
-        input_tokens=max(usage.input_tokens, usage.cached_tokens + reply.cache_writes),
-        cache_read_tokens=usage.cached_tokens,
-        cache_write_tokens=reply.cache_writes,
-        output_tokens=usage.output_tokens,
+        input_tokens=fresh + cached + writes, cache_read_tokens=cached, cache_write_tokens=writes, output_tokens=output
     )
     return float(listed.model.calc_price(used, listed.provider).total_price)

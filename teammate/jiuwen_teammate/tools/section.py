@@ -20,7 +20,7 @@ class Paragraph(BaseModel):
 
 @closing_tool
 async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
-    """Write the section as paragraphs of two or three sentences. Each explains what one passage says."""
+    """Write one paragraph for each passage: two or three sentences that explain it to the reader."""
     assert work.task
     texts = {text: paragraph.source for paragraph in paragraphs if (text := " ".join(paragraph.text.split()))}
     if not texts:
@@ -44,12 +44,15 @@ def _cited(text: str, source: str) -> str:
     return re.sub(r"(?<=\S)([.!?](?=\s+[A-Z]|$)|[。！？]|(?<![.!?。！？])$)", rf" [{source}]\1", text)
 
 
-def section_tool(briefing: str) -> Tool:
+def section_tool(briefing: str, chinese: bool) -> Tool:
+    least = 40 if chinese else 120
     labels = re.findall(r"^\[(S\d+)\] ", briefing, re.M)
 
     def narrow(schema: Json) -> None:
         paragraphs = schema["properties"]["paragraphs"]
         paragraphs |= {"minItems": min(2, len(labels) or 2), "maxItems": max(2, len(labels))}
+        # One line of prose, which cannot be a heading or a table, and is long enough to say something.
+        paragraphs["items"]["properties"]["text"]["pattern"] = rf'^[^#|"\\\n-][^|"\\\n]{{{least},{least * 6}}}[.。]$'
         if labels:
             paragraphs["items"]["properties"]["source"] = {"enum": labels}
             paragraphs["items"]["required"] = ["source", "text"]

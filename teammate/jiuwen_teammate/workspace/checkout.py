@@ -7,7 +7,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -169,10 +169,10 @@ class Checkout:
             self._placed[key] = Placed(found, position, signature)
         elif found == placed.blob or await self._is_later_version(path, found, placed.position):
             data = await self._files.data(wanted) if wanted else None
-            with self._locked():
-                if self._signature(path) == signature:
-                    self._replace(path, data)
-                    self._placed[key] = Placed(wanted and wanted.blob, position, self._signature(path))
+            self._lock_for_now()
+            if self._signature(path) == signature:
+                self._replace(path, data)
+                self._placed[key] = Placed(wanted and wanted.blob, position, self._signature(path))
         else:
             with suppress(FileNotFoundError):
                 await self._import(path, signature, position)
@@ -210,13 +210,14 @@ class Checkout:
         if path == f"{MEMBERS}/{target.parent.name}/AGENT.md":
             lay_out_member(target.parent)
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except Timeout as error:
-            raise TeamError(f"Another process keeps {self._lock.lock_file} locked. End it, then resume.") from error
+    def _lock_for_now(self) -> None:
+        """Until the event loop next turns, so that a batch of files pays for the lock once."""
+        if not self._lock.is_locked:
+            try:
+                self._lock.acquire()
+            except Timeout as error:
+                raise TeamError(f"Another process keeps {self._lock.lock_file} locked. End it, then resume.") from error
+            asyncio.get_running_loop().call_soon(self._lock.release)
 
     def _hash(self, path: str) -> str | None:
         with suppress(FileNotFoundError), (self.root / path).open("rb") as file:
