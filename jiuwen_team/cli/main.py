@@ -9,7 +9,7 @@ from importlib import import_module
 from jiuwen_bus.errors import TeamError
 from jiuwen_team.cli.options import app
 
-for _commands in ("rounds", "steering", "inspection", "contents", "setup"):
+for _commands in ("rounds", "steering", "inspection", "contents", "setup", "serving"):
     import_module(f"jiuwen_team.cli.{_commands}")
 
 

@@ -1,0 +1,141 @@
+"""A team's conversation on the web, and its messages, which are kept on disk."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.home import DATABASE
+from jiuwen_team.chat.conversation import Conversation
+from jiuwen_team.chat.state import CHATS, Mode
+from jiuwen_team.folders import inspected
+from jiuwen_team.job import Job
+from jiuwen_team.team import Team
+from jiuwen_team.web.watching import Changing, Drafts, is_led
+from jiuwen_teammate.models.messages import well_formed
+from jiuwen_teammate.workspace.paths import SHARED
+
+THREADS = "web:"
+
+
+class Attachment(BaseModel):
+    path: str
+    agent: bool  # it is in the single agent's workspace, not the team's
+
+
+class Message(BaseModel):
+    number: int
+    at: float
+    sender: Literal["user", "team"]
+    text: str
+    files: list[Attachment] = []
+
+
+class Transcript(Changing):
+    """The surface of a conversation on the web."""
+
+    file: Path
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.drafts: dict[Job, Drafts] = {}
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        messages = []
+        for line in self.file.read_bytes().split(b"\n") if self.file.exists() else ():
+            with suppress(ValidationError):  # a crash may have torn a line
+                messages.append(Message.model_validate_json(line))
+        return messages
+
+    def add(self, sender: Literal["user", "team"], text: str, files: Sequence[Attachment] = ()) -> Message:
+        number = self.messages[-1].number + 1 if self.messages else 1
+        message = Message(number=number, at=time.time(), sender=sender, text=well_formed(text), files=list(files))
+        with self.file.open("a", encoding="utf-8") as file:
+            file.write(f"\n{message.model_dump_json()}")
+        self.messages.append(message)
+        self.changed()
+        return message
+
+    async def say(self, text: str, files: Sequence[Path] = ()) -> None:
+        places = [(file, *file.as_posix().partition(f"/{SHARED}/")) for file in files]
+        kept = [Attachment(path=path, agent=f"/{CHATS}/" in folder) for _, folder, _, path in places if path]
+        copied = "".join(f"\n- `{file}`" for file, _, _, path in places if not path)  # a temporary team's deliverables
+        self.add("team", text + copied, kept)
+
+    async def show(self, job: Job) -> None:
+        drafts = self.drafts[job] = Drafts()
+
+        def hear(data: bytes) -> None:
+            drafts.hear(data)
+            self.changed()
+
+        try:
+            await job.bus.log.hear(hear)
+            self.changed()
+            await asyncio.Event().wait()
+        finally:
+            del self.drafts[job]
+            self.changed()
+
+    @property
+    def draft(self) -> str:
+        """What a leader said while it planned is no reply."""
+        writing = (drafts.get("", "") for job, drafts in self.drafts.items() if not job.board.current.active)
+        return "\n\n".join(filter(None, writing))
+
+
+class WebChat(Conversation):
+    def __init__(self, team: str, team_exists: bool, options: dict[str, Any]) -> None:
+        self.transcript = Transcript()
+        super().__init__(f"{THREADS}{team}", self.transcript, team=team, **options)
+        self.transcript.file = self.state.folder(self.root) / "messages.jsonl"
+        self.name = team
+        self.budget: dict[str, float] = {}  # what the user has raised, for the round that is resumed
+        if team_exists and not self.state.team:
+            self.state = self.state.model_copy(update={"mode": "team"})
+
+    async def hear(self, text: str) -> list[Message]:
+        """Take a user's message, and return it with the replies that came at once."""
+        if not self.state.team:
+            self.change(team=self.name)
+        before = len(self.transcript.messages)
+        self.transcript.add("user", text)
+        await self.handle(text)
+        return self.transcript.messages[before:]
+
+    async def take(self, text: str) -> None:
+        """A round that another process leads is steered like one's own."""
+        if self.state.mode == "team" and "team" not in self.state.owed and await self._is_led_elsewhere():
+            await self.surface.say(await self.team().send(text))
+        else:
+            await super().take(text)
+
+    def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
+        if goal and mode == "team":
+            self.budget = {}
+        super().begin(mode, goal, **order)
+
+    def team(self, mode: Mode = "team") -> Team:
+        team = super().team(mode)
+        if mode == "team" and self.budget:
+            team.limits = team.limits.model_copy(update=self.budget)
+        return team
+
+    def change(self, **values: Any) -> None:
+        super().change(**values)
+        self.transcript.changed()
+
+    async def _is_led_elsewhere(self) -> bool:
+        team = self.team()
+        if (team.folder / DATABASE).exists() or team.bus:
+            with suppress(UsageError):  # there is no such team on the bus either
+                async with inspected(team.folder, team.bus) as bus:
+                    return await is_led(bus, team.folder)
+        return False

@@ -1,0 +1,102 @@
+// The conversation: its messages, the reply that is being written, and the box to write in.
+
+import { call, url } from "./api.js";
+import { h, icon, paint, rendered, set } from "./dom.js";
+import { questions } from "./questions.js";
+import { isLive, state } from "./state.js";
+import { attempt, fileLink, iconButton, segments, toast } from "./widgets.js";
+import { moment, t } from "./words.js";
+
+const MODES = {
+  agent: ["Agent", "One agent answers, with files and tools.", "Ask anything, or type /help"],
+  team: ["Team", "A leader plans, and members work side by side.", "Give the team a goal"],
+  swarm: ["Swarm", "Specialists hand the conversation to each other.", "Write to the swarm"],
+};
+
+function bubble({ sender, text, html, files, at }) {
+  const body = sender === "user" ? h("p", text) : rendered(html);
+  const attached = files.length > 0 && h("div.chips", files.slice(0, 8).map(({ path, agent }) => fileLink(path, agent)), files.length > 8 && h("small", `+${files.length - 8}`));
+  return h("div.message", { "data-sender": sender, title: sender === "user" && moment(at) }, body, attached);
+}
+
+export function conversation() {
+  const { team } = state.route;
+  const unsent = `unsent ${team}`;
+  const [welcome, log, waiting, draft] = [h("div.welcome"), h("div.log", { role: "log" }), h("div.questions"), h("div.draft")];
+  const [sources, modes] = [h("div.chips"), h("div")];
+  const scroller = h("div.scroller", { tabindex: -1 }, h("div.column", welcome, log, draft, waiting));
+  const box = h("textarea", { rows: 2, "aria-label": t("Message"), oninput: () => (sessionStorage[unsent] = box.value), onkeydown }, sessionStorage[unsent]);
+  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => upload([...picker.files]) });
+  const send = h("button.send", { title: t("Send"), "aria-label": t("Send") }, icon("send"));
+  const bar = h("div.bar", modes, iconButton("attach", t("Add source files"), () => picker.click()), picker, send);
+  const form = h("form.composer", { onsubmit }, sources, box, bar);
+  const element = h("div.conversation", { ondragover: (event) => event.preventDefault(), ondrop }, scroller, h("div.column", form));
+  let [shown, pinned, choosing] = [0, true, null];
+  scroller.onscroll = () => (pinned = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60);
+  const resized = new ResizeObserver(() => pinned && (scroller.scrollTop = scroller.scrollHeight));
+  for (const part of [scroller, scroller.firstChild]) resized.observe(part);
+
+  function onkeydown(event) {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return; // 229: Safari's IME
+    event.preventDefault();
+    form.requestSubmit();
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    const text = box.value.trim();
+    if (!text) return;
+    [box.value, pinned] = ["", true];
+    await choosing;
+    if (!(await attempt(() => call("POST", url(team, "messages"), { text })))) box.value ||= text;
+    sessionStorage[unsent] = box.value;
+  }
+
+  function ondrop(event) {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    upload([...event.dataTransfer.files]);
+  }
+
+  async function upload(chosen) {
+    picker.value = "";
+    for (const file of chosen) {
+      if (await attempt(() => call("PUT", url(team, "sources", file.name), file))) toast(t("{0} is a source now.", file.name));
+    }
+  }
+
+  function choose(mode) {
+    choosing = attempt(() => call("PUT", url(team, "mode"), { mode }));
+    box.focus();
+  }
+
+  function greeting(mode) {
+    if (state.round) return h("p.hint", t(isLive(state.round) ? "What you write here goes to the leader, or to @member." : "Give this team its next goal. It keeps its members, files and memory."));
+    const card = ([name, [label, text]]) =>
+      h("button", { type: "button", "aria-pressed": name === mode, "data-key": name, onclick: () => choose(name) }, icon(name), h("strong", t(label)), h("span", t(text)));
+    return [h("img", { src: "/page/logo.svg", alt: "" }), h("h2", t("What shall we work on?")), h("div.modes", Object.entries(MODES).map(card))];
+  }
+
+  function activity() {
+    const tasks = [...state.tasks.values()];
+    const done = tasks.filter((task) => task.status === "done").length;
+    if (state.round?.state === "running") return tasks.length ? t("{0} of {1} tasks done", done, tasks.length) : t("The leader is planning");
+    return state.chat.busy.some((mode) => mode !== "team" || state.round?.state !== "waiting") && t("Working");
+  }
+
+  function update() {
+    const { chat, messages, round } = state;
+    if (!chat) return;
+    const steering = chat.mode === "team" && round && isLive(round);
+    paint(welcome, [messages.length > 0, chat.mode, round?.state], () => !messages.length && greeting(chat.mode));
+    log.append(...messages.filter((message) => message.number > shown).map(bubble));
+    shown = messages.at(-1)?.number ?? shown;
+    const doing = activity();
+    paint(draft, [state.draft, doing], () => [state.draft && h("p", state.draft), doing && h("div.working", h("span.dot", { "data-status": "running" }), doing)]);
+    paint(waiting, [round?.waiting, state.trail?.waiting], questions);
+    paint(sources, chat.sources, () => chat.sources.map((name) => h("span.chip", icon("attach"), h("span", name))));
+    paint(modes, [chat.mode], () => segments(t("Mode"), Object.entries(MODES).map(([name, [label]]) => [name, t(label), name]), chat.mode, choose));
+    set(box, { placeholder: t(steering ? "Steer the leader, or @member" : MODES[chat.mode][2]) });
+  }
+  return { element, update };
+}

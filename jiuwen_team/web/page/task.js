@@ -1,0 +1,77 @@
+// One task, or the leader: its outputs, messages and steps.
+
+import { call, get, url } from "./api.js";
+import { fill, h } from "./dom.js";
+import { go, link, state } from "./state.js";
+import { ask, badge, button, field, fileLink, fold, iconButton, load } from "./widgets.js";
+import { count, duration, t, who } from "./words.js";
+
+const KINDS = { told: "Was told", compacted: "Summary of earlier steps", returned: "Result" };
+
+function actions(task) {
+  const { team } = state.route;
+  const text = (label, required) => field(label, "textarea", { name: "text", rows: 4, required });
+  const redo = () =>
+    ask(t("Redo"), [h("p", t("The task is done again, and then what depends on it.")), text(t("What should be different"), false)], t("Redo"), ({ text: feedback }) =>
+      call("POST", url(team, "redo"), { task: task.id, feedback }),
+    );
+  const to = task ? task.member : "leader";
+  const send = () =>
+    ask(t("Message to {0}", who(to)), text(t("Message"), true), t("Send"), ({ text }) => call("POST", url(team, "send"), { text: task ? `@${to} ${text}` : text }));
+  const finished = ["done", "failed", "cancelled"].includes(task?.status);
+  return [finished && button(t("Redo"), redo, "", "redo"), !finished && to && state.round.status === "unfinished" && button(t("Send a message"), send, "", "send")];
+}
+
+function step(opened, key, { kind, text, calls, error }) {
+  const folded = (name, label, gist, body) => fold(opened, name, false, [h("strong", label), h("span", gist.slice(0, 160))], h("pre", body));
+  if (kind !== "replied") return h("li", { "data-error": error }, folded(key, t(error ? "Error" : KINDS[kind]), text, text));
+  const made = calls.map(({ name, arguments: given }, n) => {
+    const values = Object.entries(JSON.parse(given)).map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value, null, 2)]);
+    return folded(`${key} ${n}`, h("code", name), values[0]?.[1] ?? "", values.map((pair) => pair.join(": ")).join("\n"));
+  });
+  return h("li.reply", text && h("p", text), made);
+}
+
+const attemptTitle = (heading) => heading.replace(/^(review of )?attempt (\d+)$/, (_, review, n) => t(review ? "Review of attempt {0}" : "Attempt {0}", n));
+
+export function taskDrawer() {
+  const element = h("aside.drawer", { hidden: true, tabindex: -1, "aria-label": t("Task") });
+  const opened = new Map();
+  let [shown, opener] = [null, null];
+
+  async function build({ team, tab, round, task: id }) {
+    const { task, description, summary, note, outputs, written, messages, attempts } = await get(url(team, "tasks", id, { round }));
+    const part = (title, content, present = content.length) => present > 0 && h("section", h("h3", t(title)), content);
+    const facts = task && [task.member, t("{0} tokens", count(task.tokens)), task.started && task.ended && duration(task.ended - task.started)];
+    const awaited = outputs.filter((path) => !written.includes(path)).map((path) => h("span.chip.awaited", path.split("/").pop()));
+    return [
+      h("header", h("div", h("small", task?.id), h("h2", task?.title ?? t("leader"))), iconButton("close", t("Close"), () => go(tab, { round }))),
+      h("div.facts", task && [badge(task.status), h("small", facts.filter(Boolean).join(" · "))], !round && h("div.actions", actions(task))),
+      note && h("p.paused", note),
+      part("Description", h("p", description), description.length),
+      part("Depends on", h("div.chips", task?.depends_on.map((other) => h("a.chip", { href: link(tab, { round, task: other }) }, other))), task?.depends_on.length),
+      part("Summary", h("p", summary), summary.length),
+      part("Outputs", h("div.chips", written.map((path) => fileLink(path)), awaited), written.length + awaited.length),
+      part("Messages", messages.map(({ sender, text }) => h("p", h("strong", `${who(sender)} `), text))),
+      part("Steps", attempts.map(({ heading, steps }) => [
+        attempts.length > 1 && h("h4", attemptTitle(heading)),
+        h("ol.steps", steps.map((each, n) => step(opened, `${id} ${heading} ${n}`, each))),
+      ])),
+    ];
+  }
+
+  function update() {
+    const { route, round } = state;
+    const id = (round && route.task) || null;
+    if (id !== shown) {
+      if (!shown) opener = document.activeElement;
+      fill(element);
+      element.hidden = !(shown = id);
+      (id ? element : opener)?.focus({ preventScroll: true });
+    }
+    const task = state.tasks.get(id);
+    const progress = route.round || (task && task.status !== "running" ? [task, round.status] : round?.position);
+    load(element, [id, route.round, id && progress], async () => id && build(route));
+  }
+  return { element, update };
+}

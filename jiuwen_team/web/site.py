@@ -1,0 +1,71 @@
+"""All that one server holds: its conversations, the boards that it watches, and the list of teams."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+
+from jiuwen_bus.addresses import EMBEDDED
+from jiuwen_bus.home import DATABASE, home_of
+from jiuwen_team.folders import ROOT, TEMPORARY, existing_folder
+from jiuwen_team.web.chat import WebChat
+from jiuwen_team.web.directory import Directory
+from jiuwen_team.web.watching import Watch, Watches
+
+
+class Site:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options, self.root = options, Path(ROOT).absolute()
+        self.bus: str | None = options["bus"] or options["config"].bus
+        self.upload_bytes = int(options["config"].limits.file_mb * 1e6)
+        self.chats: dict[str, WebChat] = {}
+        self.watches = Watches()
+        self.directory = Directory(self.root, self.bus, self.chats, self.watches)
+        self.closing = asyncio.Event()
+
+    def folder(self, team: str, agent: bool = False) -> Path:
+        """With `agent`, that of the single agent in the team's conversation."""
+        return self.chat(team).team("agent").folder if agent else existing_folder(self.root, team)
+
+    def address(self, folder: Path) -> str | None:
+        """A team stays on its home bus, whichever the server starts new teams on."""
+        home = home_of(folder)
+        return home if home and EMBEDDED in (home, self.bus) else self.bus or home
+
+    def has(self, folder: Path) -> bool:
+        return (folder / DATABASE).exists() or folder.name in self.directory.on_bus
+
+    def chat(self, team: str) -> WebChat:
+        """Each team has one conversation on the web. It may begin before the team does."""
+        folder = self.folder(team)
+        if folder.name not in self.chats:
+            temporary = folder.parent.name == TEMPORARY if self.has(folder) else self.options["temporary"]
+            options = self.options | {"bus": self.address(folder), "temporary": temporary}
+            self.chats[folder.name] = WebChat(folder.name, self.has(folder), options)
+        return self.chats[folder.name]
+
+    async def existing(self, team: str, agent: bool = False) -> Path:
+        if not self.has(folder := self.folder(team, agent)):
+            await self.directory.look_at_bus()
+        if not self.has(folder):
+            raise HTTPException(404, f"There is no team `{team}`. A message in team mode starts one.")
+        return folder
+
+    def watch(self, folder: Path) -> AbstractAsyncContextManager[Watch]:
+        return self.watches.open(folder, self.address)
+
+    async def close(self) -> None:
+        """Rounds pause, and go on when the server starts again."""
+        self.closing.set()
+        await asyncio.gather(*(chat.cancel() for chat in self.chats.values()), self.directory.close())
+        await self.watches.close()
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+TheSite = Annotated[Site, Depends(_site)]
