@@ -1,6 +1,7 @@
 """The command that serves the web page and the HTTP API."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from typer import Option
 
@@ -23,7 +24,7 @@ async def serve(
         from jiuwen_team.web.server import run_server
 
     def announce(address: str, token: str) -> None:
-        link = f"{address}/?token={token}" + (f"#/{options.team}" if options.team else "")
+        link = f"{address}/?token={token}" + (f"#/{quote(options.team)}" if options.team else "")
         options.show({"link": link, "address": address, "token": token}, f"Open {link}")
 
     options.build()  # wrong settings are refused at the start

@@ -12,9 +12,8 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.board import file_key
 from jiuwen_bus.state import Version
-from jiuwen_bus.values import Value
 from jiuwen_team.export import Format, html_body
-from jiuwen_team.web.api_rounds import Done, Text
+from jiuwen_team.web.api_rounds import Body, Done, Text
 from jiuwen_team.web.site import Site, TheSite
 from jiuwen_team.workspace import Workspace, editing
 from jiuwen_teammate.concurrency import in_thread
@@ -68,17 +67,17 @@ class MemberView:
     memory: list[EntryView]
 
 
-class Restoring(Value):
+class Restoring(Body):
     version: int
 
 
-class Remembering(Value):
+class Remembering(Body):
     kind: Kind
     title: Text
     text: Text
 
 
-class MemoryChange(Value):
+class MemoryChange(Body):
     add: list[Remembering] = []
     remove: list[Text] = []
 
@@ -109,8 +108,8 @@ def _known(workspace: Workspace, path: str) -> str:
 
 
 def _file_view(workspace: Workspace, v: Version) -> FileView:
-    holder = workspace.files.holder(v.path)
-    return FileView(shown(v.path), v.number, v.size, not v.blob, v.author, v.task, v.at, holder and holder.member)
+    holder = task.member if (task := workspace.files.holder(v.path)) else None
+    return FileView(shown(v.path), v.number, v.size, not v.blob, v.author, v.task, v.at, holder)
 
 
 def _entry_view(entry: Entry) -> EntryView:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BaseModel, Field
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
@@ -16,7 +16,7 @@ from jiuwen_bus.log import BOARD
 from jiuwen_bus.replay import accepted_events, thread_topics
 from jiuwen_bus.state import PastRound
 from jiuwen_bus.thread import thread_topic
-from jiuwen_bus.values import Amount, Count, Value
+from jiuwen_bus.values import Amount, Count
 from jiuwen_leader import steering
 from jiuwen_team.chat.state import Mode
 from jiuwen_team.leading import MOST_GOAL_CHARACTERS
@@ -37,25 +37,29 @@ _STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream
 _MOST_THREADS = 50
 
 
-class Saying(Value):
+class Body(BaseModel, extra="forbid"):
+    pass
+
+
+class Saying(Body):
     text: Text = Field(pattern=r"\S")
 
 
-class Choice(Value):
+class Choice(Body):
     mode: Mode
 
 
-class Decision(Value):
+class Decision(Body):
     task: Text | None = Field(default=None, description="Which, if several wait: a task's id, or `leader`.")
     text: Text = ""
 
 
-class Redo(Value):
+class Redo(Body):
     task: Text
     feedback: Text = ""
 
 
-class Budget(Value):
+class Budget(Body):
     tokens: Count | None = None
     cost_usd: Amount | None = None
     minutes: Amount | None = None
@@ -208,7 +212,7 @@ async def stream_events(
         async with site.watch(folder) as watch:
             async for position, event in accepted_events(watch.bus.log, topic, follow=follow):
                 if position > start:
-                    yield ServerSentEvent(_json({"position": position, **event.model_dump()}), id=str(position))
+                    yield _event({"position": position, **event.model_dump()}, id=str(position))
 
     return _stream(site, events())
 
@@ -217,11 +221,11 @@ async def stream_events(
 async def stream_page(site: TheSite, team: str) -> EventSourceResponse:
     """What the page shows, and then its changes. Its form may change with the page; programs use `events`."""
     changes = Live(site, site.chat(team)).changes()
-    return _stream(site, (ServerSentEvent(_json(change)) async for change in changes))
+    return _stream(site, (_event(change) async for change in changes))
 
 
-def _json(value: object) -> str:
-    return to_json(value).decode()
+def _event(data: object, id: str | None = None, event: str | None = None) -> ServerSentEvent:
+    return ServerSentEvent(to_json(data).decode(), id=id, event=event, sep="\n")
 
 
 def _stream(site: Site, events: AsyncIterator[ServerSentEvent]) -> EventSourceResponse:
@@ -236,7 +240,7 @@ def _stream(site: Site, events: AsyncIterator[ServerSentEvent]) -> EventSourceRe
         try:
             await first_of(pass_on(), site.closing.wait())
         except Exception as error:
-            await queue.put(ServerSentEvent(_json({"detail": str(error)}), event="error"))
+            await queue.put(_event({"detail": str(error)}, event="error"))
         await queue.put(None)
 
     async def drain() -> AsyncIterator[ServerSentEvent]:

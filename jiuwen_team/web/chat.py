@@ -92,13 +92,19 @@ class Transcript(Changing):
 
 
 class WebChat(Conversation):
-    def __init__(self, team: str, team_exists: bool, options: dict[str, Any]) -> None:
+    def __init__(self, team: str, options: dict[str, Any]) -> None:
         self.transcript = Transcript()
         super().__init__(f"{THREADS}{team}", self.transcript, team=team, **options)
         self.transcript.file = self.state.folder(self.root) / "messages.jsonl"
         self.name = team
         self.budget: dict[str, float] = {}  # what the user has raised, for the round that is resumed
-        if team_exists and not self.state.team:
+        self.joined = False
+
+    def join(self, bus: str | None, temporary: bool) -> None:
+        """The team exists: keep to its bus and its folder. If it was begun elsewhere, it is what the user talks to."""
+        self.joined = True
+        self._options |= {"bus": bus or self._options["bus"], "temporary": temporary}
+        if not self.state.team:
             self.state = self.state.model_copy(update={"mode": "team"})
 
     async def hear(self, text: str) -> list[Message]:

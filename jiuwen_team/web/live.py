@@ -131,6 +131,7 @@ class Live:
             await asyncio.sleep(_LOOK_SECONDS if self._fault else 0.1 if self._chat.state.owed else 0.5)
 
     async def _follow(self, folder: Path) -> None:
+        self._site.chat(folder.name)  # the conversation may have been opened before the team began
         async with self._site.watch(folder) as watch:
             while self._site.has(folder):
                 name = self._chat.state.swarm_thread

@@ -58,7 +58,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "there is no such address"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
         raise UsageError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener

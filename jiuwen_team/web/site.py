@@ -40,11 +40,11 @@ class Site:
     def chat(self, team: str) -> WebChat:
         """Each team has one conversation on the web. It may begin before the team does."""
         folder = self.folder(team)
-        if folder.name not in self.chats:
-            temporary = folder.parent.name == TEMPORARY if self.has(folder) else self.options["temporary"]
-            options = self.options | {"bus": self.address(folder), "temporary": temporary}
-            self.chats[folder.name] = WebChat(folder.name, self.has(folder), options)
-        return self.chats[folder.name]
+        if not (chat := self.chats.get(folder.name)):
+            chat = self.chats[folder.name] = WebChat(folder.name, self.options)
+        if not chat.joined and self.has(folder):
+            chat.join(self.address(folder), temporary=folder.parent.name == TEMPORARY)
+        return chat
 
     async def existing(self, team: str, agent: bool = False) -> Path:
         if not self.has(folder := self.folder(team, agent)):

@@ -128,6 +128,7 @@ export const CHINESE = {
   "Choose an earlier version to restore it.": "选择较早的版本即可恢复。",
   "No preview": "无法预览",
   "Download the file to open it.": "请下载后打开。",
+  "Export": "导出",
   "Download": "下载",
   "Restore": "恢复",
   "Restored as version {0}.": "已恢复为版本 {0}。",

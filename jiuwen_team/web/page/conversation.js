@@ -4,7 +4,7 @@ import { call, url } from "./api.js";
 import { h, icon, paint, rendered, set } from "./dom.js";
 import { questions } from "./questions.js";
 import { isLive, state } from "./state.js";
-import { attempt, fileLink, iconButton, segments, toast } from "./widgets.js";
+import { attempt, button, fileLink, iconButton, segments, toast } from "./widgets.js";
 import { moment, t } from "./words.js";
 
 const MODES = {
@@ -23,8 +23,8 @@ export function conversation() {
   const { team } = state.route;
   const unsent = `unsent ${team}`;
   const [welcome, log, waiting, draft] = [h("div.welcome"), h("div.log", { role: "log" }), h("div.questions"), h("div.draft")];
-  const [sources, modes] = [h("div.chips"), h("div")];
-  const scroller = h("div.scroller", { tabindex: -1 }, h("div.column", welcome, log, draft, waiting));
+  const [working, sources, modes] = [h("div.working"), h("div.chips"), h("div")];
+  const scroller = h("div.scroller", { tabindex: -1 }, h("div.column", welcome, log, draft, working, waiting));
   const box = h("textarea", { rows: 2, "aria-label": t("Message"), oninput: () => (sessionStorage[unsent] = box.value), onkeydown }, sessionStorage[unsent]);
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => upload([...picker.files]) });
   const send = h("button.send", { title: t("Send"), "aria-label": t("Send") }, icon("send"));
@@ -92,7 +92,10 @@ export function conversation() {
     log.append(...messages.filter((message) => message.number > shown).map(bubble));
     shown = messages.at(-1)?.number ?? shown;
     const doing = activity();
-    paint(draft, [state.draft, doing], () => [state.draft && h("p", state.draft), doing && h("div.working", h("span.dot", { "data-status": "running" }), doing)]);
+    const stoppable = chat.mode !== "team" && chat.busy.includes(chat.mode); // a round has its own button
+    const stop = () => call("POST", url(team, "messages"), { text: "/stop" });
+    paint(draft, [state.draft], () => state.draft);
+    paint(working, [doing, stoppable], () => doing && [h("span.dot", { "data-status": "running" }), doing, stoppable && button(t("Stop"), stop, "quiet", "stop")]);
     paint(waiting, [round?.waiting, state.trail?.waiting], questions);
     paint(sources, chat.sources, () => chat.sources.map((name) => h("span.chip", icon("attach"), h("span", name))));
     paint(modes, [chat.mode], () => segments(t("Mode"), Object.entries(MODES).map(([name, [label]]) => [name, t(label), name]), chat.mode, choose));

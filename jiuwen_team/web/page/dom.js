@@ -73,7 +73,7 @@ const ICONS = {
   lock: "M6 11h12v9H6zM8 11V8a4 4 0 0 1 8 0v3",
   download: "M12 4v11M7 11l5 5 5-5M5 20h14",
   theme: "M20 14A8 8 0 1 1 10 4a7 7 0 0 0 10 10z",
-  stop: "M7 7h10v10H7z",
+  stop: "M6 6h12v12H6z",
   play: "M8 5l11 7-11 7z",
   redo: "M4 12a8 8 0 1 0 3-6.2M4 4v5h5",
   arrow: "M5 12h14M13 6l6 6-6 6",

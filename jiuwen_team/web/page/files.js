@@ -71,7 +71,7 @@ async function reader({ team, path, agent, version, view = "read" }) {
         "div.spread",
         h("a.tool.back", { href: link("files", { agent }), "aria-label": t("Workspace") }, icon("back")),
         h("div.name", h("h2", name), h("small", `${path} · ${bytes(file.size)}`, file.held_by && h("span.held", icon("lock"), t("Held by {0}", file.held_by)))),
-        h("div.actions", html && latest && Object.entries(EXPORTS).map(exporter), !file.deleted && button(t("Download"), () => download(raw, name), "", "download")),
+        h("div.actions", html && latest && [h("small", t("Export")), Object.entries(EXPORTS).map(exporter)], !file.deleted && button(t("Download"), () => download(raw, name), "", "download")),
       ),
       h(
         "div.spread",
@@ -91,7 +91,7 @@ export function files() {
   function update() {
     const { chat, round } = state;
     const agent = state.route.agent || (!round && "true");
-    const report = !agent && round.artifacts[0];
+    const report = !agent && round.status !== "unfinished" && (round.artifacts.find((path) => /^artifacts\/reports\/.*\.md$/.test(path)) ?? round.artifacts[0]);
     const route = { ...state.route, agent, path: state.route.path ?? (report || null) };
     const choices = [["", t("Team")], ["true", t("Agent")]];
     const held = [...state.tasks.values()].filter((task) => ["running", "waiting", "review"].includes(task.status)).map((task) => task.id);

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { conversation } from "./conversation.js";
-import { fill, h, paint, set } from "./dom.js";
+import { differs, fill, h, paint, set } from "./dom.js";
 import { files } from "./files.js";
 import { handoffs } from "./handoffs.js";
 import { members } from "./members.js";
@@ -69,6 +69,7 @@ function frame() {
       narrow.matches && offered.length > 0 && tabLink("chat", "Conversation", !tab),
       offered.map((name) => tabLink(name, TABS[name][0], name === tab)),
     ]);
+    if (narrow.matches && differs(app, [tab])) tabs.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
     const fault = state.connection === "lost" ? t("The connection is lost. Trying again…") : state.fault || chat?.fault;
     paint(notice, [fault], () => fault);
     teams.update();

@@ -43,7 +43,7 @@ export function start(draw) {
 }
 
 function follow() {
-  const [path, query] = location.hash.slice(2).split("?");
+  const [path, query] = location.hash.slice(2).replace(/%(?![0-9a-f]{2})/gi, "%25").split("?");
   const [team, tab] = path.split("/");
   const before = state.route.team;
   state.route = { ...Object.fromEntries(new URLSearchParams(query)), team: decodeURIComponent(team), tab };

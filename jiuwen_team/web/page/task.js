@@ -1,8 +1,8 @@
 // One task, or the leader: its outputs, messages and steps.
 
 import { call, get, url } from "./api.js";
-import { fill, h } from "./dom.js";
-import { go, link, state } from "./state.js";
+import { differs, fill, h } from "./dom.js";
+import { go, isLive, link, now, state } from "./state.js";
 import { ask, badge, button, field, fileLink, fold, iconButton, load } from "./widgets.js";
 import { count, duration, t, who } from "./words.js";
 
@@ -40,7 +40,9 @@ export function taskDrawer() {
   let [shown, opener] = [null, null];
 
   async function build({ team, tab, round, task: id }) {
-    const { task, description, summary, note, outputs, written, messages, attempts } = await get(url(team, "tasks", id, { round }));
+    const details = await get(url(team, "tasks", id, { round }));
+    if (id !== shown || (!differs(opened, [details, round, state.round?.status]) && element.querySelector("header"))) return;
+    const { task, description, summary, note, outputs, written, messages, attempts } = details;
     const part = (title, content, present = content.length) => present > 0 && h("section", h("h3", t(title)), content);
     const facts = task && [task.member, t("{0} tokens", count(task.tokens)), task.started && task.ended && duration(task.ended - task.started)];
     const awaited = outputs.filter((path) => !written.includes(path)).map((path) => h("span.chip.awaited", path.split("/").pop()));
@@ -70,8 +72,9 @@ export function taskDrawer() {
       (id ? element : opener)?.focus({ preventScroll: true });
     }
     const task = state.tasks.get(id);
-    const progress = route.round || (task && task.status !== "running" ? [task, round.status] : round?.position);
-    load(element, [id, route.round, id && progress], async () => id && build(route));
+    // Steps are no events of the board, so those of work under way are asked for again each second.
+    const progress = id && [task, round.status, round.waiting, !route.round && isLive(round) && !task?.ended && Math.floor(now())];
+    load(element, [id, route.round, progress], async () => id && build(route));
   }
   return { element, update };
 }

@@ -73,7 +73,8 @@ export function ask(title, fields, verb, submit) {
 
 const loading = new WeakMap();
 
-/** When `inputs` have changed, fill the element with what `build` fetches. One fetch at a time; the latest wins. */
+/** When `inputs` have changed, fill the element with what `build` fetches. One fetch at a time; the latest wins.
+ * If `build` returns nothing, the element stays as it is. */
 export async function load(element, inputs, build) {
   if (!differs(element, inputs)) return;
   const busy = loading.has(element);
@@ -83,7 +84,7 @@ export async function load(element, inputs, build) {
       if (!error.status) differs(element, null); // it is tried again once the connection is back
       return h("p.fault", error.status ? error.message : t("The server cannot be reached."));
     });
-    fill(element, content);
+    if (content !== undefined) fill(element, content);
     if (built === loading.get(element)) loading.delete(element);
     else await new Promise((resolve) => setTimeout(resolve, 150));
   }

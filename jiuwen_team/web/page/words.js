@@ -14,7 +14,7 @@ const moments = new Intl.DateTimeFormat(language, { month: "short", day: "numeri
 export const count = (number) => compact.format(number);
 export const moment = (at) => moments.format(at * 1000);
 export const tokens = (usage) => (usage ? usage.input_tokens + usage.output_tokens : 0);
-export const dollars = (amount) => `$${amount.toFixed(amount && amount < 0.1 ? 4 : 2)}`;
+export const dollars = (amount) => `$${amount.toFixed(amount && amount < 0.01 ? 4 : 2)}`;
 export const bytes = (size) => (size < 1e3 ? `${size} B` : size < 1e6 ? `${(size / 1e3).toFixed(1)} kB` : `${(size / 1e6).toFixed(1)} MB`);
 
 export function duration(seconds) {
