@@ -1,10 +1,12 @@
 import json
+import shutil
 import socket
 from itertools import takewhile
 from urllib.parse import quote
 
 import httpx
 
+from jiuwen_team import Team
 from jiuwen_team.chat.state import ChatState
 from jiuwen_team.testing import call
 from parts import Latch, done, hang, steps, task, team_script, wait_until, write
@@ -51,9 +53,9 @@ def test_a_port_that_is_taken_is_named(cli):
         assert "Choose another --host or --port" in cli("serve", "--port", taken.getsockname()[1], status=2).err
 
 
-def test_a_round_can_be_followed_from_any_position_and_done_again(cli, model, bus):
+def test_a_round_can_be_followed_from_any_position_and_done_again(cli, model, nats):
     model.script = team_script([task("a"), task("部分 b", "a", outputs=["artifacts/docs/b.md"])])
-    server = Server(cli, "--bus", bus)
+    server = Server(cli, "--bus", nats.url)
     server.begin("团队")
     round = server.reaches("团队", "done")
     assert (round["answer"], [task["status"] for task in round["tasks"]]) == ("The answer.", ["done", "done"])
@@ -82,7 +84,7 @@ def test_a_round_can_be_followed_from_any_position_and_done_again(cli, model, bu
 def test_files_have_versions_and_none_outside_the_workspace_is_served(cli, model, tmp_path):
     page = call("write_file", path="artifacts/code/x.html", content="<script>alert(1)</script>")
     model.script = team_script([task("a")], teammate=steps(lambda ask: write(ask, "# One") + page + done(ask)))
-    cli("run", "Go")
+    Team(model=model.settings(), web=False).run_sync("Go")
     server, workspace = Server(cli), tmp_path / ".agent_teams/default/team-workspace"
     (tmp_path / "secret.txt").write_text("secret")
     (workspace / "link.txt").symlink_to(tmp_path / "secret.txt")
@@ -123,16 +125,16 @@ def test_commands_are_answered_while_the_model_hangs(cli, model):
 def test_a_start_resumes_only_the_rounds_that_are_nobody_elses(cli, model, tmp_path):
     latch = Latch()
     model.script = team_script([task("a")], teammate=held(latch), other=held(latch))
-    leaders = {name: cli.start("run", f"Goal {name}", "--team", name) for name in ("dead", "alive", "channel")}
+    leader = cli.start("run", "Goal alive", "--team", "alive")
     server = Server(cli)
-    server.begin("web", "Goal web")
+    for name in ("web", "dead", "channel"):
+        server.begin(name, f"Goal {name}")
     server.say("solo", "A question")
-    cli("run", "Goal spent", "--team", "spent", "--tokens", 1, status=3)
+    Team("spent", model=model.settings(), web=False, limits={"tokens": 1}).run_sync("Goal spent")
     wait_until(lambda: len(model.asked("teammate")) == 4 and model.asked("other"))
     server.kill()
-    for name in ("dead", "channel"):
-        leaders[name].kill()
-        leaders[name].communicate()
+    for name in ("dead", "channel"):  # as if they had been begun elsewhere
+        shutil.rmtree(ChatState(thread=f"web:{name}").folder(tmp_path / ".agent_teams"))
     ChatState(thread="telegram:1", team="channel", owed={"team": "Goal channel"}).save(tmp_path / ".agent_teams")
 
     again = Server(cli)
@@ -143,7 +145,7 @@ def test_a_start_resumes_only_the_rounds_that_are_nobody_elses(cli, model, tmp_p
     for name in ("dead", "web"):
         assert wait_until(lambda name=name: again.said(name))[0].startswith("The answer.")
     assert wait_until(lambda: again.said("solo")) == ["OK"]
-    cli.finish(leaders["alive"])
+    cli.finish(leader)
     states = {team["team"]: team["state"] for team in again("GET", "")}
     assert (states["channel"], states["spent"], again.said("spent")) == ("paused", "paused", [])
     again("POST", "/spent/resume", {"tokens": 100_000})

@@ -80,8 +80,9 @@ def test_a_goal_with_a_source_becomes_a_report_that_can_be_read_restored_and_rem
         return write(ask, "# Cars\n\nElectric cars sold 17 million [S1].\n\n![Sales](c.png)") + done(ask)
 
     lesson = call("update_memory", add=[{"kind": "lesson", "title": "Cite", "text": "It helps."}])
+    planned = task("a", outputs=["artifacts/docs/a.md", "artifacts/docs/c.png"])
     members = [{"name": "analyst", "role": "Counts cars"}]
-    model.script = team_script([task("a")], members=members, teammate=teammate, extractor=lambda ask: lesson)
+    model.script = team_script([planned], members=members, teammate=teammate, extractor=lambda ask: lesson)
     page = visit(Server(cli).link)
     press(page, "New team")
     submit(page, "Create", name="ev")
@@ -180,7 +181,7 @@ def test_text_stays_text_and_artifacts_do_not_run(cli, model, visit):
     model.script = team_script(
         [task("a", title=MARKUP, description=MARKUP)],
         teammate=steps(lambda ask: write(ask, text) + more + done(ask)),
-        leader=steps(None, text),
+        leader=lambda ask: MARKUP if ask.step else None,
     )
     server = Server(cli)
     server.begin("t", MARKUP)
