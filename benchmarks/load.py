@@ -83,7 +83,16 @@ class Server(NamedTuple):
 
 @contextmanager
 def serving(model: ScriptedModel) -> Iterator[Server]:
-    command = [sys.executable, "-m", "jiuwen_team", "serve", "--port=0", "--json", "--model=openai:scripted", "--no-web"]
+    command = [
+        sys.executable,
+        "-m",
+        "jiuwen_team",
+        "serve",
+        "--port=0",
+        "--json",
+        "--model=openai:scripted",
+        "--no-web",
+    ]
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(command, cwd=folder, env=os.environ | model.environment, stdout=subprocess.PIPE) as process,

@@ -74,15 +74,14 @@ def test_a_goal_with_a_source_becomes_a_report_that_can_be_read_restored_and_rem
         if ask.step == 0:
             return call("search", query="electric cars")
         await latch.opened()
-        chart = {"kind": "bar", "title": "Sales", "labels": ["2024"], "series": [{"name": "Cars", "values": [17]}]}
+        chart = {"kind": "bar", "title": "Sales", "labels": ["2024"], "series": [{"name": "Cars", "values": [17e6]}]}
         if ask.step == 1:
             return call("chart", path="artifacts/docs/c.png", source="[S1]", **chart) + write(ask, "A draft.")
         return write(ask, "# Cars\n\nElectric cars sold 17 million [S1].\n\n![Sales](c.png)") + done(ask)
 
     lesson = call("update_memory", add=[{"kind": "lesson", "title": "Cite", "text": "It helps."}])
-    planned = task("a", outputs=["artifacts/docs/a.md", "artifacts/docs/c.png"])
     members = [{"name": "analyst", "role": "Counts cars"}]
-    model.script = team_script([planned], members=members, teammate=teammate, extractor=lambda ask: lesson)
+    model.script = team_script([task("a")], members=members, teammate=teammate, extractor=lambda ask: lesson)
     page = visit(Server(cli).link)
     press(page, "New team")
     submit(page, "Create", name="ev")

@@ -64,7 +64,6 @@ class Live:
         drafts = dict(watch.drafts) if watch else {}
         swarming = drafts.pop("", "") if "swarm" in chat.state.owed else ""
         parts: dict[str, object] = {
-            "teams": self._teams,
             "chat": {
                 "team": chat.name,
                 "mode": chat.state.mode,
@@ -78,6 +77,8 @@ class Live:
             "draft": chat.transcript.draft or swarming,
             "trail": self._thread and trail_of(self._thread),
         }
+        if self._teams is not None:
+            parts["teams"] = self._teams
         items: dict[str, object] = {"messages": [m.model_dump() | {"html": rendered(m.text)} for m in new]}
         if not (watch and (round := watch.bus.board.round)):
             parts["round"], self._position, self._tasks = None, -1, {}

@@ -39,11 +39,8 @@ async def run_server(
     serving = asyncio.create_task((server := _Server(config)).serve([listener]))
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", token)
-    beside = [
-        asyncio.create_task(work)
-        for work in (  # all that runs beside the HTTP server; an error in one of them ends the command
-            recover(site),
-        )
+    beside = [  # all that runs beside the HTTP server; an error in one of them ends the command
+        asyncio.create_task(recover(site)),
     ]
     try:
         await asyncio.gather(asyncio.shield(serving), *beside)

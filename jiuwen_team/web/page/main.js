@@ -70,7 +70,7 @@ function frame() {
       offered.map((name) => tabLink(name, TABS[name][0], name === tab)),
     ]);
     if (narrow.matches && differs(app, [tab])) tabs.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
-    const fault = state.connection === "lost" ? t("The connection is lost. Trying again…") : state.fault || chat?.fault;
+    const fault = state.fault || (state.connection === "lost" ? t("The connection is lost. Trying again…") : chat?.fault);
     paint(notice, [fault], () => fault);
     teams.update();
     views.talk.update();

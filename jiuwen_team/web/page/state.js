@@ -61,13 +61,13 @@ async function connect() {
     let first = true;
     try {
       await listen(url(state.route.team, "live"), signal, (change) => {
-        if (first) Object.assign(state, blank(), { connection: "open" });
+        if (first) Object.assign(state, blank(), { connection: "open", fault: "" });
         [first, pause] = [false, 250];
         take(change);
       });
     } catch (error) {
       if (error.status === 401) return location.reload();
-      if (error.status === 400) return take({ fault: error.message, now: now() });
+      if (!signal.aborted) state.fault = error.status ? error.message : "";
     }
     if (signal.aborted) return;
     state.connection = "lost";
@@ -84,7 +84,6 @@ function take({ tasks = [], messages = [], now: at, ...parts }) {
     if (parts.round?.round !== state.round?.round) state.tasks = new Map();
   }
   Object.assign(state, parts);
-  state.teams ??= [];
   for (const task of tasks) state.tasks.set(task.id, task);
   state.messages.push(...messages);
   refresh();
