@@ -1,6 +1,5 @@
 import json
 import shutil
-import socket
 from itertools import takewhile
 from urllib.parse import quote
 
@@ -46,11 +45,6 @@ def test_a_request_needs_the_token_our_host_our_origin_and_a_small_body(cli, tmp
     assert "needs agents" in server("PUT", "/t/mode", {"mode": "swarm"}, status=400)["detail"]
     server("GET", "/nobody", status=404)
     assert server.stop().err.startswith("Interrupted")
-
-
-def test_a_port_that_is_taken_is_named(cli):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "Choose another --host or --port" in cli("serve", "--port", taken.getsockname()[1], status=2).err
 
 
 def test_a_round_can_be_followed_from_any_position_and_done_again(cli, model, nats):
@@ -108,9 +102,10 @@ def test_files_have_versions_and_none_outside_the_workspace_is_served(cli, model
     server.stop()
 
 
-def test_commands_are_answered_while_the_model_hangs(cli, model):
+def test_commands_are_answered_while_the_model_hangs_and_a_second_server_is_refused(cli, model):
     model.script = lambda ask: hang()
     server = Server(cli)
+    second = cli.start("serve", "--port", server.port)
     server.begin("t")
     wait_until(lambda: model.requests)
     assert "is running" in server.say("t", "／STATUS")[0]
@@ -119,6 +114,7 @@ def test_commands_are_answered_while_the_model_hangs(cli, model):
     server.say("t", "/stop")
     server.reaches("t", "stopped")
     assert len(model.requests) == 1
+    assert "Choose another --host or --port" in cli.finish(second, 2).err
     server.stop()
 
 

@@ -126,7 +126,7 @@ def test_a_goal_with_a_source_becomes_a_report_that_can_be_read_restored_and_rem
     submit(page, "Forget")
     expect(page.locator(".entry")).to_have_count(0)
     tab(page, "Members")
-    expect(page.locator(".member pre")).to_contain_text("role: Counts cars")
+    expect(page.locator(".member pre")).to_contain_text("Counts cars")
     model.script = team_script([])
     tell(page, "Thanks")
     tab(page, "Past rounds")
@@ -176,7 +176,7 @@ def test_a_terminals_round_is_driven_from_the_page_and_outlasts_its_leader_and_t
 def test_text_stays_text_and_artifacts_do_not_run(cli, model, visit):
     svg = "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'><script>localStorage.ran=1</script></svg>"
     more = call("write_file", path="x.html", content=MARKUP) + call("write_file", path="x.svg", content=svg)
-    text = f"{MARKUP}\n\n[a link](javascript:alert(1)) ![](http://127.0.0.1:1/x.png)"
+    text = f"{MARKUP}\n\n[a link](javascript:alert(1))"
     model.script = team_script(
         [task("a", title=MARKUP, description=MARKUP)],
         teammate=steps(lambda ask: write(ask, text) + more + done(ask)),

@@ -107,6 +107,10 @@ class WebChat(Conversation):
         if not self.state.team:
             self.state = self.state.model_copy(update={"mode": "team"})
 
+    def part(self, options: dict[str, Any]) -> None:
+        """The team is gone, as a temporary one is after its round. The next of its name is like any new one."""
+        self.joined, self._options = False, dict(options)
+
     async def hear(self, text: str) -> list[Message]:
         """Take a user's message, and return it with the replies that came at once."""
         if not self.state.team:

@@ -44,6 +44,8 @@ class Site:
             chat = self.chats[folder.name] = WebChat(folder.name, self.options)
         if not chat.joined and self.has(folder):
             chat.join(self.address(folder), temporary=folder.parent.name == TEMPORARY)
+        elif chat.joined and not self.has(folder):
+            chat.part(self.options)
         return chat
 
     async def existing(self, team: str, agent: bool = False) -> Path:

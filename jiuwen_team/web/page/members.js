@@ -16,7 +16,7 @@ export function members() {
     return h(
       "article.card.member",
       h("header", avatar(name), h("div", h("h2", name), h("small", role)), h("div.chips", [model, ...tools].filter(Boolean).map((text) => h("span.chip", text)))),
-      fold(opened, `${name} file`, true, "AGENT.md", h("pre", agent_md)),
+      fold(opened, `${name} file`, true, "AGENT.md", h("pre", agent_md.trim())),
       listing("Skills", Object.entries(skills)),
       listing("Memory", memory.map(({ title, text }) => [title, text])),
     );
