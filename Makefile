@@ -15,6 +15,10 @@ run: .venv/.run
 test: lint
 	$(BIN)/pytest -q -n 3
 
+bench: .venv/.dev
+	@.ci/system-packages
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python benchmarks/peers/run.py $(ARGS)
+
 lint: .venv/.dev
 	@.ci/system-packages
 	$(BIN)/ruff check .

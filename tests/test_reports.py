@@ -178,14 +178,14 @@ async def test_a_chart_is_checked_drawn_and_exported_with_its_report(make_team, 
             "chart",
             path="artifacts/reports/charts/c.png",
             kind="bar",
-            title="销量",
+            title="销量（万辆）",
             labels=["比亚迪"],
             series=series,
             source="[S1]",
         )
 
     body = "## 销量\n\n比亚迪售出302万辆 [S1]。\n\n![销量](artifacts/reports/charts/c.png)"
-    model.script = report_of(section("a", "Vehicles sold"), teammate=steps(chart(5e6), chart(3024417), writes(body)))
+    model.script = report_of(section("a", "Vehicles sold"), teammate=steps(chart(500), chart(302.4), writes(body)))
     await (team := make_team(sources=[papers])).run("写一份报告")
     assert ["Drawn" in ask.news for ask in model.asked("teammate")[1:]] == [False, True]
     assert "![销量](charts/c.png)" in read(team, REPORT)

@@ -78,9 +78,9 @@ async def _sources(work: Work) -> str:
 
 
 async def _subjects(work: Work) -> str:
-    """A small model cannot look for itself, so it is told the headings of the passages nearest the goal, and of others."""
+    """A small model cannot look for itself, so it is told the documents' titles, and the headings nearest the goal."""
     library = work.place.library
-    nearest = [(found.document, found.number) for found in await library.search(work.round.goal, 10)]
+    nearest = [(found.document, found.number) for found in await library.search(work.round.goal, 4)]
     documents = [source.document for source in (await library.manifest()).values() if source.document][:20]
     subjects: dict[str, None] = {}
     for document, number in [*nearest, *((document, 0) for document in documents)]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from pydantic import BaseModel, Field
 
@@ -61,7 +62,7 @@ async def remember(place: Workplace, lead: dict[str, int]) -> None:
 
 
 async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: int) -> None:
-    done = Remembered(expects=lead, digest=digest)
+    done = partial(Remembered, expects=lead, digest=digest)
     for attempt in range(MOST_TRIES):
         history = History(place.bus.log, steps_topic(round, f"{EXTRACTOR} {digest}", attempt), lead["lead"])
         await history.load()
@@ -69,7 +70,7 @@ async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: i
             break
     else:
         logger.warning("Round %d is left out of the team's memory after %d tries.", round, MOST_TRIES)
-        await place.bus.commit(done)
+        await place.bus.commit(done())
         return
     work = Work(place, EXTRACTOR, await place.model_of(EXTRACTOR), history, lead)
     await work.files.latest(TEAM_MEMORY)
@@ -77,15 +78,15 @@ async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: i
 
     async def update(work: Work, arguments: Json) -> str:
         await _apply(work, before, round, **_UPDATE.bind(arguments))
-        await work.bus.commit(done)
+        await work.bus.commit(done())
         return Final("The memory is updated.")
 
     async def nothing_to_keep(work: Work, text: str) -> None:
-        await work.bus.commit(done)
+        await work.bus.commit(done())
 
     small = work.model.small
     if not history.steps:
-        record = clip((await place.bus.log.get_blob(digest)).decode(), 700 if small else work.model.room // 2)
+        record = clip((await place.bus.log.get_blob(digest)).decode(), 350 if small else work.model.room // 2)
         known = memory.recall(before, record, allowance(work, 3000))
         system = prompt("small_extractor" if small else "extractor", PROMPTS)
         history.begin(system, sections(("The memory now", known), record))

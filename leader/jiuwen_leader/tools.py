@@ -99,7 +99,7 @@ class Section(BaseModel):
 
 @closing_tool
 async def outline(work: Work, title: str, sections: list[Section]) -> str:
-    """Give the title, and three to five sections."""
+    """Give the title, and three or four sections."""
     headings = list({s.heading.strip(" #.").casefold(): s.heading.strip(" #.") for s in sections}.values())
     if len(headings) < min(3, len(sections)):
         raise TryAgain("Each section needs a heading of its own.")
@@ -115,10 +115,10 @@ async def outline(work: Work, title: str, sections: list[Section]) -> str:
     return await adopt(work, recruits, tasks, [], report, None)
 
 
-def _three_to_five(schema: Json) -> None:
-    schema["properties"]["sections"] |= {"minItems": 3, "maxItems": 5}
+def _three_or_four(schema: Json) -> None:
+    schema["properties"]["sections"] |= {"minItems": 3, "maxItems": 4}
 
 
 def outline_tool() -> Tool:
     """A small model's `plan`. Asked for a graph it returns cycles, so it lists sections and code makes the graph."""
-    return outline.narrowed(_three_to_five)
+    return outline.narrowed(_three_or_four)

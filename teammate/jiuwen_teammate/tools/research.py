@@ -93,7 +93,7 @@ async def chart(
     labels of the passages with the data."""
     if not path.lower().endswith(".png"):
         raise TryAgain("The path must end in .png.")
-    note = await _source_note(work, source, series)
+    note = await _source_note(work, source, series, f"{title} {y_label}")
     try:
         picture = await in_thread(partial(draw, kind, title, labels, series, note, y_label=y_label))
     except (ValueError, UsageError) as error:
@@ -106,7 +106,7 @@ async def chart(
     return f"Drawn. To show it: ![{title}]({relative(path)})"
 
 
-async def _source_note(work: Work, source: str, series: list[Series]) -> str:
+async def _source_note(work: Work, source: str, series: list[Series], caption: str) -> str:
     """A picture cannot be checked later, so its figures are checked now, and its note names the real origins."""
     from jiuwen_teammate.research.claims import check
 
@@ -115,9 +115,13 @@ async def _source_note(work: Work, source: str, series: list[Series]) -> str:
     figures = (
         ""
         if "[calculated]" in source or "[计算值]" in source
-        else " | ".join(f"{v:.12g}" for s in series for v in s.values)
+        else "; ".join(f"{v:.12g}" for s in series for v in s.values)
     )
-    claim = f"| {figures} | {''.join(f'[S{id}]' for id in ids)} |" if ids else source
+    labels = "".join(f"[S{id}]" for id in ids)
+    header = " ".join(
+        f"{caption} {' '.join(one.name for one in series)}".replace("|", " ").split()
+    )  # it names the unit
+    claim = f"| {header} |\n|---|\n| {figures} {labels} |" if ids else source
     if problems := check(claim, ledger, work.board.addresses):
         raise TryAgain(
             f"{problems[0].message} Give the values as the passages state them; "

@@ -20,9 +20,9 @@ class Paragraph(BaseModel):
 
 @closing_tool
 async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
-    """Write one paragraph for each passage: two or three sentences that explain it to the reader."""
+    """Write two paragraphs. Each explains one passage to the reader, in two or three sentences of your own."""
     assert work.task
-    texts = {text: paragraph.source for paragraph in paragraphs if (text := " ".join(paragraph.text.split()))}
+    texts = {text: paragraph.source for paragraph in paragraphs if (text := _prose(paragraph.text))}
     if not texts:
         raise TryAgain("The section is empty.")
     body = "\n\n".join(_cited(text, source) for text, source in texts.items())
@@ -36,6 +36,12 @@ async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
     return Final("The section is written.")
 
 
+def _prose(text: str) -> str:
+    """One line, without the headings, table rules and links that a small model copies from its passages."""
+    lines = [line for line in text.splitlines() if not re.match(r"#+ |[|:\s-]+$", line)] or [text.lstrip("# ")]
+    return " ".join(re.sub(r"\[([^][]+)\]\([^()]*\)", r"\1", " ".join(lines)).replace("|", " ").split())
+
+
 def _cited(text: str, source: str) -> str:
     """The label goes after every sentence, so that every sentence is checked."""
     if not source:
@@ -45,14 +51,12 @@ def _cited(text: str, source: str) -> str:
 
 
 def section_tool(briefing: str, chinese: bool) -> Tool:
-    least = 40 if chinese else 120
     labels = re.findall(r"^\[(S\d+)\] ", briefing, re.M)
 
     def narrow(schema: Json) -> None:
         paragraphs = schema["properties"]["paragraphs"]
-        paragraphs |= {"minItems": min(2, len(labels) or 2), "maxItems": max(2, len(labels))}
-        # One line of prose, which cannot be a heading or a table, and is long enough to say something.
-        paragraphs["items"]["properties"]["text"]["pattern"] = rf'^[^#|"\\\n-][^|"\\\n]{{{least},{least * 6}}}[.。]$'
+        paragraphs |= {"minItems": min(2, len(labels) or 2), "maxItems": 2}
+        paragraphs["items"]["properties"]["text"]["minLength"] = 30 if chinese else 90
         if labels:
             paragraphs["items"]["properties"]["source"] = {"enum": labels}
             paragraphs["items"]["required"] = ["source", "text"]
