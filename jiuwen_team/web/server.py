@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_team.channels import run_channels
 from jiuwen_team.web.app import build_app
 from jiuwen_team.web.guard import Guard
 from jiuwen_team.web.recovery import recover
@@ -41,6 +42,7 @@ async def run_server(
     announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", token)
     beside = [  # all that runs beside the HTTP server; an error in one of them ends the command
         asyncio.create_task(recover(site)),
+        asyncio.create_task(run_channels(options)),
     ]
     try:
         await asyncio.gather(asyncio.shield(serving), *beside)

@@ -130,7 +130,7 @@ def _settled(work: Work) -> str:
         work, "\n".join(_standing(task, min(share, 1000)) for task in tasks), max(600, allowance(work, 12_000))
     )
     if work.model.small:
-        return sections(results, prompt("small_summary", PROMPTS))
+        return sections(*(clip(task.summary or task.note, 80) for task in tasks[:20]), prompt("small_summary", PROMPTS))
     closing = "Your answer also becomes the report's summary: give the main findings." if round.report else ""
     return sections(
         f"All tasks have settled.\n{results}", ("What the user has said since", "\n".join(round.corrections)), closing

@@ -21,6 +21,7 @@ from jiuwen_teammate.models.failures import RequestFailed
 from jiuwen_teammate.tools.files import READING
 from jiuwen_teammate.tools.messages import send_message
 from jiuwen_teammate.tools.research import research_tools
+from jiuwen_teammate.tools.section import is_borne_out, sentences_of
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -123,7 +124,7 @@ class _Leader:
                 raise TryAgain(_REMINDER + ", ".join(approvals))
             await self._answer_all(text, approved=bool(approvals) and not reminded, only=heard)
         elif not self.round.active and not self._is_needed():
-            await deliver(work, text, self._is_needed)
+            await deliver(work, _borne_out(work, text) if work.model.small else text, self._is_needed)
         elif self._was_addressed():
             await work.decide(lambda: Sent(sender=LEADER, to=[USER], text=text))
 
@@ -146,3 +147,10 @@ class _Leader:
             await self._answer_all("The leader cannot answer. Decide yourself, or call fail_task.", approved=False)
         elif not self._is_needed():
             await deliver_without_leader(self.work, cause)
+
+
+def _borne_out(work: Work, answer: str) -> str:
+    """A small model makes things up. Keep the sentences that the tasks' results bear out."""
+    summaries = [task.summary for task in work.round.tasks.values() if task.status == "done"]
+    kept = [sentence for sentence in sentences_of(answer) if is_borne_out(sentence, " ".join(summaries))]
+    return " ".join(kept or summaries[:1]) or answer

@@ -80,9 +80,7 @@ async def _brief_small_writer(work: Work, task: TaskState) -> Tool:
             prompt("small_writer"), "用中文写。" * is_chinese(work.round.goal), await briefing.team_memory(work)
         )
         work.history.begin(system, sections(("Passages", passages), ("Your section", task.spec.description), task.note))
-    first = work.history.steps[0]
-    assert isinstance(first, Told)
-    return section_tool(first.text, is_chinese(work.round.goal))
+    return section_tool(work.history, is_chinese(work.round.goal))
 
 
 async def _reviewer(work: Work, task: TaskState) -> Agent:

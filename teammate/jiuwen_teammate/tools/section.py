@@ -1,16 +1,24 @@
-"""The one tool of a small model that writes a section: its schema allows no citation but a real one."""
+"""The one tool of a small model that writes a section. Code keeps only the sentences that a passage bears out."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pydantic import BaseModel
 
 from jiuwen_bus.state import Version
+from jiuwen_teammate.agent.steps import History, Told
 from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, closing_tool
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.research.claims import check
+from jiuwen_teammate.research.passage import Evidence
+from jiuwen_teammate.research.terms import query_terms, terms
 from jiuwen_teammate.tools.files import store
 from jiuwen_teammate.tools.finish import complete
+
+_SUPPORT = 0.6  # the share of a sentence's terms that its passage must hold
 
 
 class Paragraph(BaseModel):
@@ -18,45 +26,78 @@ class Paragraph(BaseModel):
     text: str
 
 
+def sentences_of(text: str) -> list[str]:
+    """Each once, without the headings, table rules, links and labels that a small model copies."""
+    lines = [line for line in text.splitlines() if not re.match(r"#+ |```|[|:\s-]+$", line)]
+    plain = re.sub(r"\[([^][]+)\]\([^()]*\)|\s*\[S\d+\]", r"\1", " ".join(lines)).replace("|", " ")
+    return list(
+        dict.fromkeys(filter(None, re.split(r"(?<=[.!?]) (?=[A-Z`])|(?<=[。！？]) ?", " ".join(plain.split()))))
+    )
+
+
+def support(sentence: str, text: str) -> float:
+    """From 0 to 1."""
+    wanted = query_terms(sentence).keys()
+    return len(wanted & set(terms(text))) / len(wanted) if wanted else 0
+
+
+def is_borne_out(sentence: str, text: str) -> bool:
+    """Words cannot be compared across languages, so a translation passes."""
+    return support(sentence, text) >= _SUPPORT or is_chinese(sentence) != is_chinese(text)
+
+
+def _cited(sentence: str, named: str, ledger: Mapping[int, Evidence]) -> str | None:
+    """The sentence with the label of the passage that bears it out best, if one does."""
+    passage = max(ledger.values(), key=lambda item: (support(sentence, item.text), f"S{item.id}" == named))
+    body = sentence.rstrip(".!?。！？")
+    cited = f"{body} [S{passage.id}]{sentence[len(body) :] or '.'}"
+    return cited if is_borne_out(sentence, passage.text) and not check(cited, ledger, ()) else None
+
+
 @closing_tool
 async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
-    """Write two paragraphs. Each explains one passage to the reader, in two or three sentences of your own."""
+    """Write two paragraphs. Each explains one passage to the reader, in two or three sentences."""
     assert work.task
-    texts = {text: paragraph.source for paragraph in paragraphs if (text := _prose(paragraph.text))}
-    if not texts:
+    ledger = await work.place.library.look_up(_passages_given(work.history))
+    said: set[str] = set()
+
+    def kept(text: str, named: str) -> str:
+        whole = sentences_of(text)
+        whole = whole[:-1] if len(whole) > 1 and whole[-1][-1] not in ".!?。！？" else whole  # the schema cut it off
+        fresh = [sentence for sentence in whole if sentence not in said]
+        said.update(fresh)
+        return " ".join(filter(None, (_cited(s, named, ledger) if ledger else s for s in fresh)))
+
+    texts = [text for paragraph in paragraphs if (text := kept(paragraph.text, paragraph.source))]
+    if not texts and ledger:  # better the source's own words than another slow try
+        said.clear()
+        texts = [kept(" ".join(sentences_of(next(iter(ledger.values())).text)[:3]), "")]
+    if not any(texts):
         raise TryAgain("The section is empty.")
-    body = "\n\n".join(_cited(text, source) for text, source in texts.items())
+    data = "\n\n".join([f"## {work.task.spec.title}", *texts]).encode() + b"\n"
 
     async def section(_: Version | None) -> bytes:
-        assert work.task
-        return f"## {work.task.spec.title}\n\n{body}\n".encode()
+        return data
 
     await store(work, work.task.spec.outputs[0], section)
-    await complete(replace(work, effect=f"{work.effect}.done"), next(iter(texts)))
+    await complete(replace(work, effect=f"{work.effect}.done"), " ".join(sentences_of(texts[0])[:2]))
     return Final("The section is written.")
 
 
-def _prose(text: str) -> str:
-    """One line, without the headings, table rules and links that a small model copies from its passages."""
-    lines = [line for line in text.splitlines() if not re.match(r"#+ |[|:\s-]+$", line)] or [text.lstrip("# ")]
-    return " ".join(re.sub(r"\[([^][]+)\]\([^()]*\)", r"\1", " ".join(lines)).replace("|", " ").split())
+def _passages_given(history: History) -> list[int]:
+    briefing = history.steps[0]
+    assert isinstance(briefing, Told)
+    return [int(id) for id in re.findall(r"^\[S(\d+)\] ", briefing.text, re.M)]
 
 
-def _cited(text: str, source: str) -> str:
-    """The label goes after every sentence, so that every sentence is checked."""
-    if not source:
-        return text
-    text = re.sub(r"\s*\[S\d+\]", "", text)
-    return re.sub(r"(?<=\S)([.!?](?=\s+[A-Z]|$)|[。！？]|(?<![.!?。！？])$)", rf" [{source}]\1", text)
-
-
-def section_tool(briefing: str, chinese: bool) -> Tool:
-    labels = re.findall(r"^\[(S\d+)\] ", briefing, re.M)
+def section_tool(history: History, chinese: bool) -> Tool:
+    """Its schema allows no citation but a real one."""
+    labels = [f"S{id}" for id in _passages_given(history)]
 
     def narrow(schema: Json) -> None:
         paragraphs = schema["properties"]["paragraphs"]
         paragraphs |= {"minItems": min(2, len(labels) or 2), "maxItems": 2}
-        paragraphs["items"]["properties"]["text"]["minLength"] = 30 if chinese else 90
+        paragraphs["items"]["properties"]["text"] |= {"minLength": 30 if chinese else 90, "maxLength": 600}
         if labels:
             paragraphs["items"]["properties"]["source"] = {"enum": labels}
             paragraphs["items"]["required"] = ["source", "text"]
