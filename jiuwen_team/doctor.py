@@ -59,7 +59,7 @@ async def examine(team: Team) -> AsyncIterator[Finding]:
     toolbox = equipment.toolbox()
     granted = [*equipment.grantable, *(name for profile in equipment.profiles for name in profile.tools)]
     try:
-        for name in dict.fromkeys([*equipment.settings.tools, *granted]):
+        for name in dict.fromkeys([*(equipment.settings.tools.keys() & equipment.tables.keys()), *granted]):
             yield await _try(f"tool {name}", _tool(toolbox, name))
     finally:
         await toolbox.close()

@@ -35,7 +35,12 @@ class Equipment:
     ) -> None:
         self.settings = settings
         self.models = dict(settings.models)
-        self.tables = {SHELL: ToolSettings()} | settings.tools
+        self.approvals = {name: table.approval for name, table in settings.tools.items() if table.approval}
+        self.tables = {SHELL: ToolSettings()} | {
+            name: table
+            for name, table in settings.tools.items()
+            if name not in OWN_TOOLS - {SHELL} or table.model_fields_set != {"approval"}
+        }
         self.functions: dict[str, FunctionTool] = {}
         self.model = self._model_name(model or settings.model)
         self.grantable = tuple(dict.fromkeys(map(self._tool_name, [*settings.recruit_tools, *tools])))
@@ -95,7 +100,7 @@ class Equipment:
         if name == SHELL and not (table.python or table.command or table.url or table.team):
             return Shell(folder, table.seconds, table.memory_mb, table.approval, frozenset(table.scopes))
         if name in OWN_TOOLS:
-            raise UsageError(f"[tools.{name}]: that name is taken by a built-in tool.")
+            raise UsageError(f"[tools.{name}]: that is a built-in tool, so only `approval` can be set.")
         if table.command or table.url:
             where = table.model_dump(include={"command", "url", "env", "token_env"})
             return McpServer(name, folder, table.seconds, **where, **options)

@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_bus.home import DATABASE, open_log, read_log
+from jiuwen_bus.home import DATABASE, home_of, open_log, read_log
 from jiuwen_bus.values import fold_name
 from jiuwen_teammate.workspace.paths import name_fault
 
@@ -56,3 +57,10 @@ async def inspected(folder: Path, bus: str | None = None) -> AsyncIterator[Bus]:
         log = read_log(folder)
     async with Bus.open(log) as opened:
         yield opened
+
+
+async def is_led(bus: Bus, folder: Path) -> bool:
+    """Whether a living process leads an open round. A copy of a log on NATS cannot tell, and says yes."""
+    if not ((lead := bus.board.lead) and bus.board.round and bus.board.round.open):
+        return False
+    return await bus.log.ping(lead.process) != "gone" or not (bus.log.reconnects or home_of(folder) == EMBEDDED)

@@ -165,7 +165,9 @@ class Leading:
                     raise
                 logger.warning("The web is off. %s", error)
                 web = False
-        return Setup(model=model, limits=limits, web=web, tools=team.equipment.grantable)
+        return Setup(
+            model=model, limits=limits, web=web, tools=team.equipment.grantable, approvals=team.equipment.approvals
+        )
 
     def _link_workspaces(self) -> None:
         for name, member in self.team.equipment.members.items():
@@ -196,8 +198,8 @@ class Leading:
             await bus.commit(bound.model_copy(update={"id": new_id(), "expects": lead, **raised}))
         bus.require(lead)
         self.on_start()
-        if starts:
-            await remember(place, lead)
+        if starts and bus.board.unremembered:
+            await first_of(remember(place, lead), bus.until(lambda: not bus.board.current.open))
         if bus.board.current.open:
             await conduct(place, lead)
         await checkout.flush()

@@ -115,7 +115,9 @@ class Swarm:
 
     async def _open(self) -> AsyncExitStack:
         async with AsyncExitStack() as stack:
-            self._setup = Setup(model=self.equipment.model or default_model(), limits=self._limits)
+            self._setup = Setup(
+                model=self.equipment.model or default_model(), limits=self._limits, approvals=self.equipment.approvals
+            )
             self._models = await stack.enter_async_context(Models(self.equipment.models))
             for name in {self._setup.model, *(p.model for p in self.equipment.profiles if p.model)}:
                 self._models.check(name)

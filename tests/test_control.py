@@ -319,3 +319,20 @@ async def test_a_reviewer_that_waits_for_approval_goes_on_reviewing(make_team, m
         await until(lambda: job.board.current.unanswered("user"))
         await job.approve()
     assert ((await job.result()).status, len(model.asked("teammate"))) == ("done", 1)
+
+
+async def test_a_built_in_tool_can_be_set_to_need_approval(make_team, model, tmp_path):
+    (tmp_path / "team.toml").write_text('[tools.write_file]\napproval = "leader"')
+    model.script = team_script([task("a")], leader=when("approval", call("answer", task="a", text="", approved=True)))
+    assert (await make_team().run("Go")).status == "done"
+    assert "May generalist call write_file" in model.asked("leader")[1].news
+
+
+async def test_a_chat_steers_a_round_that_another_process_leads(team, model, cli):
+    go = Latch()
+    model.script = team_script([task("a")], teammate=lambda ask: go.opened())
+    async with team.start("Go"):
+        said = await asyncio.to_thread(cli, "chat", "--team", "default", typed="/mode team\nUse euros\n")
+        await until(lambda: "Use euros" in model.asked("leader")[-1].news)
+        go.set()
+    assert "Sent to leader." in said.out

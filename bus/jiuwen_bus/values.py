@@ -1,7 +1,7 @@
 """The values that events carry."""
 
 import unicodedata
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -103,6 +103,7 @@ class Setup(Value):
     limits: Limits = Field(default_factory=Limits)
     web: bool = False
     tools: tuple[str, ...] = ()  # those that the leader may grant
+    approvals: dict[str, Literal["leader", "user"]] = {}  # by tool
 
 
 class Sighting(Value):

@@ -14,7 +14,7 @@ from jiuwen_bus.home import DATABASE
 from jiuwen_bus.values import USER
 from jiuwen_leader.solo import AGENT
 from jiuwen_team.chat.state import Mode, load_state
-from jiuwen_team.folders import ROOT, inspected
+from jiuwen_team.folders import ROOT, inspected, is_led
 from jiuwen_team.job import Job
 from jiuwen_team.narration import progress_line, summary_line
 from jiuwen_team.result import Result
@@ -79,12 +79,21 @@ class Conversation:
         else:
             await self._steer(text)
 
+    async def _is_led_elsewhere(self) -> bool:
+        team = self.team()
+        if (team.folder / DATABASE).exists() or team.bus:
+            with suppress(UsageError):  # there is no such team on the bus either
+                async with inspected(team.folder, team.bus) as bus:
+                    return await is_led(bus, team.folder)
+        return False
+
     async def _steer(self, text: str) -> None:
         await self._started("team")
-        if not (job := self._open_job("team")):
+        job = self._open_job("team")
+        if not job and ("team" in self._work.values() or not await self._is_led_elsewhere()):
             return self.begin("team", text)
         try:
-            reply = await job.send(text)
+            reply = await (job or self.team()).send(text)
         except TeamError as error:
             reply = in_chat_words(str(error))
         return await self.surface.say(reply)

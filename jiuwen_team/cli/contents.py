@@ -24,14 +24,14 @@ def _words(usage: str) -> Any:
 
 
 @asynccontextmanager
-async def workspace_of(options: Options, *, writes: bool = False) -> AsyncIterator["Workspace"]:
-    """Reading needs no server. Where the log is at hand, a person's latest edits are taken in first."""
+async def workspace_of(options: Options, *, writes: bool = False, fresh: bool = True) -> AsyncIterator["Workspace"]:
+    """Reading needs no server. With `fresh`, and the log at hand, a person's latest edits are taken in first."""
     from jiuwen_bus.home import home_of
     from jiuwen_team.workspace import Workspace, editing
     from jiuwen_teammate.workspace.files import Files
 
     folder = options.folder
-    if writes or (folder.is_dir() and home_of(folder) in (None, "embedded")):
+    if writes or (folder.is_dir() and home_of(folder) in (None, *["embedded"] * fresh)):
         async with editing(folder, options.address() if writes else None) as workspace:
             yield workspace
     else:
@@ -108,7 +108,9 @@ async def memory(
         raise UsageError("Write: memory [list | search QUERY | add KIND TITLE TEXT | forget TITLE | history]")
     if member and verb not in ("list", "search"):
         raise UsageError("A member's memory is plain files in its folder. Edit them there.")
-    async with workspace_of(options, writes=verb in ("add", "forget")) as workspace:
+    async with workspace_of(
+        options, writes=verb in ("add", "forget"), fresh=bool(member) or verb == "history"
+    ) as workspace:
         if verb in ("add", "forget"):
             added = [(rest[0], rest[1], " ".join(rest[2:]))] if verb == "add" else []
             await workspace.change_memory(added, [] if added else [" ".join(rest)])
@@ -168,7 +170,7 @@ async def sources(options: Options, words: Annotated[list[str] | None, _words("l
     verb, *rest = words or ["list"]
     if (verb, len(rest)) not in (("list", 0), ("forget", 1)):
         raise UsageError("Write: sources [list | forget PATH]")
-    async with workspace_of(options, writes=verb == "forget") as workspace:
+    async with workspace_of(options, writes=verb == "forget", fresh=False) as workspace:
         library = Library(workspace.files.bus, None)
         if verb == "forget":
             await forget_source(library, rest[0])

@@ -19,13 +19,13 @@ from jiuwen_bus.thread import thread_topic
 from jiuwen_bus.values import Amount, Count
 from jiuwen_leader import steering
 from jiuwen_team.chat.state import Mode
+from jiuwen_team.folders import is_led
 from jiuwen_team.leading import MOST_GOAL_CHARACTERS
 from jiuwen_team.web.chat import Message
 from jiuwen_team.web.directory import Listed
 from jiuwen_team.web.live import Live
 from jiuwen_team.web.site import Site, TheSite
 from jiuwen_team.web.views import RoundView, TaskDetails, Trail, at_round, round_view, task_details, trail_of
-from jiuwen_team.web.watching import is_led
 from jiuwen_teammate.concurrency import first_of
 from jiuwen_teammate.models.messages import well_formed
 

@@ -10,14 +10,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from jiuwen_bus.errors import UsageError
-from jiuwen_bus.home import DATABASE
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.chat.state import CHATS, Mode
-from jiuwen_team.folders import inspected
 from jiuwen_team.job import Job
 from jiuwen_team.team import Team
-from jiuwen_team.web.watching import Changing, Drafts, is_led
+from jiuwen_team.web.watching import Changing, Drafts
 from jiuwen_teammate.models.messages import well_formed
 from jiuwen_teammate.workspace.paths import SHARED
 
@@ -120,13 +117,6 @@ class WebChat(Conversation):
         await self.handle(text)
         return self.transcript.messages[before:]
 
-    async def take(self, text: str) -> None:
-        """A round that another process leads is steered like one's own."""
-        if self.state.mode == "team" and "team" not in self.state.owed and await self._is_led_elsewhere():
-            await self.surface.say(await self.team().send(text))
-        else:
-            await super().take(text)
-
     def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
         if goal and mode == "team":
             self.budget = {}
@@ -141,11 +131,3 @@ class WebChat(Conversation):
     def change(self, **values: Any) -> None:
         super().change(**values)
         self.transcript.changed()
-
-    async def _is_led_elsewhere(self) -> bool:
-        team = self.team()
-        if (team.folder / DATABASE).exists() or team.bus:
-            with suppress(UsageError):  # there is no such team on the bus either
-                async with inspected(team.folder, team.bus) as bus:
-                    return await is_led(bus, team.folder)
-        return False

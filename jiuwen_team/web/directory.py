@@ -12,11 +12,11 @@ from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Ending
 from jiuwen_bus.home import DATABASE
-from jiuwen_team.folders import inspected, team_folders
+from jiuwen_team.folders import inspected, is_led, team_folders
 from jiuwen_team.narration import brief
 from jiuwen_team.web.chat import WebChat
 from jiuwen_team.web.views import State, state_of
-from jiuwen_team.web.watching import Watches, is_led
+from jiuwen_team.web.watching import Watches
 
 if TYPE_CHECKING:
     from jiuwen_bus.server import Server

@@ -12,12 +12,13 @@ from jiuwen_bus.errors import TeamError
 from jiuwen_bus.home import DATABASE
 from jiuwen_bus.replay import thread_topics
 from jiuwen_bus.thread import thread_topic
+from jiuwen_team.folders import is_led
 from jiuwen_team.transcript import steps_of
 from jiuwen_team.web.chat import WebChat
 from jiuwen_team.web.directory import Listed
 from jiuwen_team.web.site import Site
 from jiuwen_team.web.views import TaskView, rendered, round_view, trail_of
-from jiuwen_team.web.watching import Watch, is_led
+from jiuwen_team.web.watching import Watch
 from jiuwen_teammate.agent.steps import Replied
 from jiuwen_teammate.models.messages import Call
 

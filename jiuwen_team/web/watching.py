@@ -7,10 +7,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
-from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.events import Event, Spent, Started
-from jiuwen_bus.home import home_of
 from jiuwen_team.folders import inspected
 from jiuwen_team.workspace import Workspace
 from jiuwen_teammate.workspace.files import Files
@@ -65,13 +63,6 @@ class Watch(Changing):
         elif isinstance(event, Spent) and not event.task:
             self.drafts.pop("", None)
         self.changed()
-
-
-async def is_led(bus: Bus, folder: Path) -> bool:
-    """Whether a living process leads an open round. A copy of a log on NATS cannot tell, and says yes."""
-    if not ((lead := bus.board.lead) and bus.board.round and bus.board.round.open):
-        return False
-    return await bus.log.ping(lead.process) != "gone" or not (bus.log.reconnects or home_of(folder) == EMBEDDED)
 
 
 class Watches:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jiuwen_bus.values import LEADER, USER
 from jiuwen_teammate.agent.context import fit
 from jiuwen_teammate.agent.guards import Guard
 from jiuwen_teammate.agent.steps import Began, History, Returned
@@ -73,10 +74,10 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
     if n in history.began:
         raise TryAgain("Outcome unknown: the program was interrupted during this call. Check before you repeat it.")
     arguments, changed = json.loads(call.arguments), ""
-    if tool.approval:
-        answer = await work.ask(tool.approval, f"May {work.member} call {tool.name}({call.arguments})?", approval=True)
+    if approver := _approver(work, tool):
+        answer = await work.ask(approver, f"May {work.member} call {tool.name}({call.arguments})?", approval=True)
         if not answer.approved:
-            raise TryAgain(f"The {tool.approval} did not approve this call, so it was not run. {answer.text}".strip())
+            raise TryAgain(f"The {approver} did not approve this call, so it was not run. {answer.text}".strip())
         if answer.arguments:
             arguments, changed = json.loads(answer.arguments), f"The arguments were changed to {answer.arguments}.\n"
     if not tool.repeatable:
@@ -88,3 +89,11 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
         work.bus.require(work.held)
     result = await tool.run(work, arguments)
     return type(result)(changed + result) if changed else result
+
+
+def _approver(work: Work, tool: Tool) -> str | None:
+    """The stricter of this process's settings and the leader's. An agent that has no leader asks the user."""
+    wanted = {tool.approval, work.board.setup.approvals.get(tool.name)}
+    if USER in wanted or (LEADER in wanted and not work.task and work.member != LEADER):
+        return USER
+    return LEADER if LEADER in wanted and work.task else None
