@@ -84,7 +84,7 @@ class Cli:
     def start(self, *arguments, folder=None, env=None, model="openai:scripted", stdin=subprocess.DEVNULL):
         (folder := folder or self.folder).mkdir(exist_ok=True)
         named = ["--model", model] if model and "--model" not in arguments else []
-        offline = [] if "--web" in arguments or not arguments else ["--no-web"]
+        offline = [] if {"--web", "--help"} & set(arguments) else ["--no-web"]
         process = subprocess.Popen(
             [sys.executable, "-m", "jiuwen_team", *map(str, arguments), *named, *offline],
             cwd=folder,

@@ -5,6 +5,7 @@ import json
 import resource
 import signal
 import sqlite3
+import time
 from collections import Counter
 from contextlib import closing
 
@@ -95,6 +96,12 @@ def test_a_tool_that_was_cut_off_runs_again_only_if_that_is_safe(cli, model, bus
     assert (cli.folder / "paid").read_text() == runs
 
 
+def freeze_between_commits(process):
+    """One that froze while it held team.db's write lock would stall all the others, as the docs say."""
+    time.sleep(0.5)
+    process.send_signal(signal.SIGSTOP)
+
+
 def worker(cli, bus, name, team="default"):
     """On NATS it shares no folder with the leader."""
     folder = cli.folder if bus == "embedded" else cli.folder / name
@@ -103,7 +110,7 @@ def worker(cli, bus, name, team="default"):
 
 @pytest.fixture
 def name(tmp_path):
-    """The session's server holds other tests' teams too."""
+    """The shared server holds other tests' teams too."""
     return tmp_path.name
 
 
@@ -141,7 +148,7 @@ def test_a_lost_workers_task_goes_on_elsewhere_and_its_late_writes_are_refused(c
     leader = cli.start("run", "Go", "--team", name, "--bus", bus, "--parallel", 0, "--json")
     first = worker(cli, bus, "w1", name)
     wait_until(lambda: len(model.asked("teammate")) == 2)
-    first.send_signal(how)
+    freeze_between_commits(first) if how == signal.SIGSTOP else first.kill()
     worker(cli, bus, "w2", name)
     thaw.set()
     wait_until(lambda: len(model.asked("teammate")) == 3)
@@ -199,7 +206,7 @@ def test_a_frozen_leader_is_replaced_on_the_users_word_and_fenced_out(cli, model
     model.script = team_script([task("a")], leader=leader)
     old = cli.start("run", "Go", "--bus", bus, env={"OPENAI_API_KEY": "old"})
     wait_until(lambda: len(model.asked("leader")) == 2)
-    old.send_signal(signal.SIGSTOP)
+    freeze_between_commits(old)
     go.set()
     assert "--take-over" in cli("resume", status=2).err
     assert cli.json("resume", "--take-over")["answer"] == "The answer."

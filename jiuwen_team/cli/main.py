@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import signal
 import sys
 from importlib import import_module
 
@@ -28,6 +29,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     logger = logging.getLogger("jiuwen_team")
     logger.addHandler(_Notes())
     logger.setLevel(logging.INFO)

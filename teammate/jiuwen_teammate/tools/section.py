@@ -46,6 +46,11 @@ def is_borne_out(sentence: str, text: str) -> bool:
     return support(sentence, text) >= _SUPPORT or is_chinese(sentence) != is_chinese(text)
 
 
+def _is_echo(sentence: str, work: Work) -> bool:
+    """It only repeats the title and the heading."""
+    return support(sentence, work.task.spec.description if work.task else "") == 1
+
+
 def _cited(sentence: str, named: str, ledger: Mapping[int, Evidence]) -> str | None:
     """The sentence with the label of the passage that bears it out best, if one does."""
     passage = max(ledger.values(), key=lambda item: (support(sentence, item.text), f"S{item.id}" == named))
@@ -64,7 +69,7 @@ async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
     def kept(text: str, named: str) -> str:
         whole = sentences_of(text)
         whole = whole[:-1] if len(whole) > 1 and whole[-1][-1] not in ".!?。！？" else whole  # the schema cut it off
-        fresh = [sentence for sentence in whole if sentence not in said]
+        fresh = [s for s in whole if s not in said and not s.endswith(("?", "？")) and not _is_echo(s, work)]
         said.update(fresh)
         return " ".join(filter(None, (_cited(s, named, ledger) if ledger else s for s in fresh)))
 
