@@ -46,8 +46,8 @@ class Cast:
             "worker", "--bus", self.bus, "--parallel", 3, folder=self.cli.folder / (f"w{n}" if self.nodes else "")
         )
 
-    def lead(self, goal, *more):
-        self.leader = self.cli.start("run", goal, "--bus", self.bus, "--json", *more)
+    def lead(self, *command):
+        self.leader = self.cli.start(*command, "--bus", self.bus, "--json")
 
     def later(self, seconds, action):
         self.thaws.append(threading.Timer(seconds, action))
@@ -57,7 +57,7 @@ class Cast:
         process.send_signal(signal.SIGSTOP)
         self.later(seconds, lambda: process.send_signal(signal.SIGCONT))
 
-    def strike(self, rng, goal):
+    def strike(self, rng):
         kinds = ["worker killed"] * 4 + ["worker frozen", "leader frozen"] * 2 + ["leader killed"] * 3
         # On the embedded log, a process that is frozen in mid-commit blocks all others until it thaws.
         kinds += ["leader frozen and replaced"] * bool(self.nodes)
@@ -71,11 +71,11 @@ class Cast:
         elif kind == "leader killed":
             self.leader.kill()
             self.leader.wait()
-            self.lead(goal)
+            self.lead("resume")
         elif kind.startswith("leader frozen"):
             self.freeze(self.leader, rng.uniform(0.5, 4))
             if kind.endswith("replaced"):
-                self.lead(goal, "--take-over")
+                self.lead("resume", "--take-over")
         else:
             node = rng.choice(self.nodes)
             self.node_is_down.set()
@@ -89,7 +89,7 @@ def check(cli, tasks, acknowledged, counts):
     result = cli.json("status")
     events = [json.loads(line) for line in cli("log", "--json").out.splitlines()]
     events = events[max(n for n, event in enumerate(events) if event["kind"] == "started") :]
-    assert result["status"] == "done", result
+    assert (result["status"], result["round"]) == ("done", counts["rounds"] + 1), result
     assert Counter(event["task"] for event in events if event["kind"] == "completed") == Counter(t["id"] for t in tasks)
     assert sum(event["kind"] == "ended" for event in events) == 1
     finished = set()
@@ -101,7 +101,9 @@ def check(cli, tasks, acknowledged, counts):
         path = spec["outputs"][0]
         attempts = Counter(e["attempt"] for e in events if e["kind"] == "written" and e["path"].endswith(path))
         expected = "".join(f"{line}\n" for _, count in sorted(attempts.items()) for line in range(count))
-        assert (cli.folder / ".agent_teams/default/team-workspace" / path).read_text() == expected
+        assert (cli.folder / ".agent_teams/default/team-workspace" / path).read_text() == expected, [
+            event for event in events if event.get("task") == spec["id"]
+        ]
         assert acknowledged[path] <= attempts[max(attempts)] == LINES
     counts.update({"rounds": 1, "tasks": len(tasks), "file versions": sum(e["kind"] == "written" for e in events)})
 
@@ -122,7 +124,7 @@ def storm(folder, bus, seed, faults):
             tasks = [task(id, *rng.sample(ids[:n], min(n, rng.randint(0, 2)))) for n, id in enumerate(ids)]
             teammate = misbehaving(random.Random(rng.random()), counts, acknowledged, lambda: 1.0 * (struck < faults))  # noqa: B023
             model.script = team_script(tasks, teammate=teammate)
-            cast.lead(goal := f"Round {counts['rounds']}")
+            cast.lead("run", goal := f"Round {counts['rounds']}")
             while cast.leader.poll() != 0:
                 time.sleep(rng.uniform(0.5, 1.5))
                 started = any(ids[0] in path for path in list(acknowledged))
@@ -131,9 +133,9 @@ def storm(folder, bus, seed, faults):
                     assert any(cause in cli.finish(cast.leader, None).err for cause in ("busy", "lead", "reach")), (
                         cast.leader.err
                     )
-                    cast.lead(goal)
+                    cast.lead("resume") if started else cast.lead("run", goal)
                 elif struck < faults and started and not ending:
-                    counts[cast.strike(rng, goal)] += 1
+                    counts[cast.strike(rng)] += 1
                     struck += 1
             check(cli, tasks, acknowledged, counts)
     return counts
