@@ -17,8 +17,9 @@ from statistics import median, quantiles
 from string import ascii_lowercase
 
 from jiuwen_teammate.research.documents import read_document
-from jiuwen_teammate.research.index import Index, best
+from jiuwen_teammate.research.index import Index
 from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.ranking import best
 
 DOCUMENT_BYTES = 100_000
 VOCABULARY = 50_000

@@ -30,7 +30,7 @@ _EXTRAS = {
 }
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     state: Literal["ok", "failed", "absent"]
     subject: str
     detail: str
@@ -45,7 +45,7 @@ class _Unmetered:
         pass
 
 
-async def examine(team: Team) -> AsyncIterator[Finding]:
+async def examine(team: Team) -> AsyncIterator[Check]:
     equipment = team.equipment
     known = {name: model.model_copy(update={"outage_seconds": 0}) for name, model in equipment.models.items()}
     async with Models(known) as models:
@@ -65,16 +65,16 @@ async def examine(team: Team) -> AsyncIterator[Finding]:
         await toolbox.close()
     for extra, module in _EXTRAS.items():
         present = find_spec(module) is not None
-        yield Finding(
+        yield Check(
             "ok" if present else "absent", f"extra {extra}", "installed" if present else f"pip install '.[{extra}]'"
         )
 
 
-async def _try(subject: str, check: Awaitable[str]) -> Finding:
+async def _try(subject: str, check: Awaitable[str]) -> Check:
     try:
-        return Finding("ok", subject, await check)
+        return Check("ok", subject, await check)
     except (TeamError, RequestFailed, TryAgain) as error:
-        return Finding("failed", subject, str(error), getattr(error, "exit_status", 1))
+        return Check("failed", subject, str(error), getattr(error, "exit_status", 1))
 
 
 async def _model(models: Models, name: str | None) -> str:

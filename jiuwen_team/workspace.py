@@ -17,9 +17,9 @@ from jiuwen_bus.home import DATABASE, open_log
 from jiuwen_bus.state import Version
 from jiuwen_bus.values import USER, fold_name
 from jiuwen_teammate import memory
+from jiuwen_teammate.decoding import decode
 from jiuwen_teammate.memory import Entry
 from jiuwen_teammate.names import meant, no_such
-from jiuwen_teammate.research.text import decode
 from jiuwen_teammate.skills import SHARED_SKILLS, parse_skill
 from jiuwen_teammate.workspace.checkout import Checkout
 from jiuwen_teammate.workspace.files import Files

@@ -260,3 +260,27 @@ async def test_stop_reaches_a_goal_that_waits_for_the_last_rounds_memory(ada, mo
     await asyncio.sleep(0)
     assert await ada.ask("/stop") == "Stopped."
     assert "Goal: One" in await ada.tell("/status")
+
+
+async def test_a_spent_budget_is_raised_from_the_conversation(join, model):
+    model.script = team_script([task("a"), task("b", "a")])
+    ada = join(limits={"tokens": 10})
+    assert "To go on, raise it: /resume --tokens N." in await ada.ask("/mode team Go")
+    assert "Write: /resume [--tokens N]" in await ada.ask("/resume with more")
+    assert "`tokens`: Input should be greater than 0" in await ada.ask("/resume tokens 0")
+    assert "The answer." in await ada.ask("/resume —Tokens 1,000,000 cost-usd=2.5")
+    assert "budget of 10 tokens is spent" in await ada.ask("Another")
+
+
+async def test_redo_reaches_a_round_that_is_led_elsewhere(join, model):
+    latch = Latch()
+    model.script = team_script([task("a"), task("b")], teammate=lambda ask: latch.opened() if ask.task == "b" else None)
+    ada, bob = join(team="ev"), join("bob", team="ev")
+    await ada.tell("/mode team Go")
+    await until(
+        lambda: (job := ada.chat.jobs.get("team")) and len(job.board.current.owned) == 1 and model.asked(task="a")
+    )
+    assert await bob.tell("/redo a Shorter") == "Task a will be done again."
+    latch.set()
+    await ada.hears("The answer.")
+    assert "Shorter" in model.asked(task="a")[-1].text

@@ -10,7 +10,7 @@ import pytest
 
 from jiuwen_team import Member, ModelSettings, Team, TeamError, UsageError
 from jiuwen_team.testing import Answer, ScriptedModel, call, fail, say
-from parts import done, finish, free_port, read, statuses, steps, task, team_script, write
+from parts import done, finish, free_port, read, statuses, steps, task, team_script, until, write
 
 LOOK = call("list_files")
 FIRST_TRY = {"attempts": 1}
@@ -369,3 +369,14 @@ async def test_the_usual_key_goes_to_no_other_server(make_team, model, monkeypat
     await make_team("a").run("Hi")
     await make_team("b", model=model.settings(api_key_env="OTHER_KEY")).run("Hi")
     assert [ask.key for ask in model.asked("leader")] == ["no-key", "sk-other"]
+
+
+async def test_a_lone_call_that_was_turned_away_does_not_make_the_team_work_in_single_file(make_team, model):
+    async def teammate(ask):
+        await until(lambda: len(model.asked("teammate")) == 4, 20)
+
+    def leader(ask):
+        return fail(529, "Overloaded") if len(model.requests) == 1 else None
+
+    model.script = team_script([task(f"t{n}") for n in range(4)], teammate=teammate, leader=leader)
+    assert (await make_team().run("Go")).status == "done"

@@ -8,7 +8,7 @@ from aiohttp import web
 from pypdf import PdfReader
 
 from jiuwen_team import UsageError
-from jiuwen_team.testing import call
+from jiuwen_team.testing import call, fail
 from jiuwen_team.workspace import editing
 from parts import done, read, steps, task, team_script, write
 
@@ -244,3 +244,14 @@ async def test_an_address_can_be_a_source(make_team, model, site):
     model.script = team_script([task("a", description="Containers")])
     await make_team(sources=[f"{site[0]}/page"]).run("Go")
     assert "13.4 million" in model.asked("teammate")[0].text
+
+
+async def test_summaries_that_stand_in_for_the_leaders_answer_are_checked(make_team, model, papers):
+    claim = call("complete_task", summary="BYD sold 9 million vehicles [S1], says https://example.org/made-up.")
+    model.script = team_script(
+        [task("a", description="Vehicles sold", outputs=[])],
+        teammate=lambda ask: claim,
+        leader=lambda ask: fail(400) if ask.step else None,
+    )
+    answer = (await make_team(sources=[papers]).run("Go")).answer
+    assert "No answer could be given" in answer and "[unverified]" in answer and "made-up" not in answer

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from jiuwen_bus import events as ev
 from jiuwen_bus.round_fold import RoundFold
-from jiuwen_bus.state import Entry, Notice, PastRound, Round, Version
+from jiuwen_bus.state import LedgerLine, Notice, PastRound, Round, Version
 from jiuwen_bus.thread import Thread
 from jiuwen_bus.values import USER, Profile, Setup, Sighting, fold_name
 
@@ -35,7 +35,7 @@ class Board:
     files: dict[str, Version] = field(default_factory=dict)  # by file_key; earlier versions are in the log
     sources: ev.Indexed | None = None
     pages: dict[str, tuple[str, str]] = field(default_factory=dict)  # address -> final address, document
-    ledger: list[Entry] = field(default_factory=list)  # S1 is the first
+    ledger: list[LedgerLine] = field(default_factory=list)  # S1 is the first
     ledger_ids: dict[str, int] = field(default_factory=dict)
     addresses: set[str] = field(default_factory=set)  # all that are known to be real
     unremembered: dict[str, int] = field(default_factory=dict)  # digest -> round
@@ -97,7 +97,7 @@ class Board:
                 self.current.searched = True
                 for sighting in event.passages:
                     if self.passage_id(sighting) is None:
-                        self.ledger.append(Entry(sighting, event.at))
+                        self.ledger.append(LedgerLine(sighting, event.at))
                         self.ledger_ids[_ledger_key(sighting)] = len(self.ledger)
             case ev.Acted() | ev.Stored() | ev.Flagged():
                 self.thread.apply(event, self.current.number)

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.log import Liveness, Log, Record
 from jiuwen_bus.neighbours import Neighbours
-from jiuwen_bus.store import BATCH, Busy, Store
+from jiuwen_bus.store import BATCH, Locked, Store
 
 LOCK_PATIENCE = 60
 SYNC_DELAY = 0.02
@@ -98,7 +98,7 @@ class EmbeddedLog(StoredLog):
             first = self.store.append([(pending.topic, pending.data) for pending in batch], sync=sync)
         except TeamError as error:
             self._blocked_since = self._blocked_since or time.monotonic()
-            if isinstance(error, Busy) and time.monotonic() - self._blocked_since < LOCK_PATIENCE:
+            if isinstance(error, Locked) and time.monotonic() - self._blocked_since < LOCK_PATIENCE:
                 self._queue, self._due = batch, asyncio.get_running_loop().call_later(0.01, self._commit)
             else:
                 self._give_up(batch, error)

@@ -32,9 +32,7 @@ class Version(NamedTuple):
     position: int
 
 
-class Entry(NamedTuple):
-    """A line of the ledger."""
-
+class LedgerLine(NamedTuple):
     sighting: Sighting
     at: float
 

@@ -14,7 +14,7 @@ from jiuwen_bus.log import Record
 BATCH = 512
 
 
-class Busy(TeamError):
+class Locked(TeamError):
     """Another process is writing."""
 
 
@@ -68,7 +68,7 @@ class Store:
         self._rows("REPLACE INTO facts VALUES (?, ?)", key, value)
 
     def wait_briefly(self) -> None:
-        """Raise Busy soon, for a caller that has an event loop to keep turning."""
+        """Raise Locked soon, for a caller that has an event loop to keep turning."""
         self._rows("PRAGMA busy_timeout = 50")
 
     def append(self, rows: Sequence[tuple[str, bytes]], *, sync: bool) -> int:
@@ -142,7 +142,7 @@ def _explained(path: Path) -> Iterator[None]:
 def _explain(path: Path, error: sqlite3.Error) -> TeamError:
     match getattr(error, "sqlite_errorcode", 0) & 0xFF:
         case sqlite3.SQLITE_BUSY:
-            return Busy(f"Another process keeps {path} locked. End that process, then resume.")
+            return Locked(f"Another process keeps {path} locked. End that process, then resume.")
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
             return TeamError(f"Cannot write {path} ({error}). If the disk is full, free some space, then resume.")
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:

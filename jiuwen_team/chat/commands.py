@@ -9,11 +9,14 @@ from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.home import DATABASE
 from jiuwen_bus.thread import thread_topic
+from jiuwen_bus.values import Limits
+from jiuwen_leader import steering
 from jiuwen_team import narration
 from jiuwen_team.chat.conversation import Conversation, in_chat_words
 from jiuwen_team.chat.state import Mode
-from jiuwen_team.folders import inspected
+from jiuwen_team.folders import connected, inspected
 from jiuwen_team.result import Result, result_of
+from jiuwen_team.settings import validated
 from jiuwen_team.workspace import Workspace
 from jiuwen_teammate.skills import SHARED_SKILLS, skills_in
 from jiuwen_teammate.workspace.files import Files
@@ -31,6 +34,8 @@ _WHO = {
 }
 # A mention may stand before the command, and the bot's name after it. A path such as /etc/hosts is no command.
 _COMMAND = re.compile(r"\s*+(?:<?[@＠][^\s/／]++\s*+)*+[/／]([A-Za-z_]+)(?:@\S+)?(?:\s++(.*))?\Z", re.S)
+# Phones turn two hyphens into a dash.
+_BUDGET = re.compile(r"[-–—]*(tokens|cost[-_ ]usd|minutes)[\s=:]*(\d+(?:,\d{3})*(?:\.\d+)?)", re.I)
 _MOST_LINES = 60
 
 
@@ -207,17 +212,25 @@ async def redo(chat: Conversation, rest: str) -> str:
         raise UsageError("Name the task: /redo TASK [FEEDBACK]. /tasks lists them.")
     if job := await chat.running("team"):
         return await job.redo(task, "".join(feedback))
+    if await chat.is_led_elsewhere():
+        async with connected((team := chat.team()).folder, team.bus) as bus:
+            return await steering.redo(bus, task, "".join(feedback))
     chat.begin("team", None, redo=(task, "".join(feedback)))
     return ""
 
 
 @command
 async def resume(chat: Conversation, rest: str) -> str:
-    """/resume: carry an unfinished round on"""
+    """/resume [--tokens N] [--cost-usd N] [--minutes N]: carry an unfinished round on, with a new budget"""
+    if _BUDGET.sub("", rest).strip():
+        raise UsageError("Write: /resume [--tokens N] [--cost-usd N] [--minutes N]")
+    figures = {re.sub(r"\W", "_", name.lower()): figure.replace(",", "") for name, figure in _BUDGET.findall(rest)}
+    budget = validated(Limits, figures).model_dump(exclude_unset=True)
     if chat.busy("team"):
         return "The round is running."
     if not await _is_unfinished(chat):
         return "No round is unfinished."
+    chat.budget = budget
     chat.begin("team", None)
     return ""
 

@@ -50,6 +50,7 @@ class Conversation:
         self.state = load_state(self.root, thread)
         self.jobs: dict[Mode, Job] = {}
         self.failed = False
+        self.budget: dict[str, Any] = {}  # what the user has raised, for the round that is resumed
         self._work: dict[asyncio.Task[None], Mode] = {}
         self._turns: dict[Mode, asyncio.Lock] = {}
         self._held: set[asyncio.Task[None]] = set()  # messages for a round that is still starting
@@ -79,7 +80,7 @@ class Conversation:
         else:
             await self._steer(text)
 
-    async def _is_led_elsewhere(self) -> bool:
+    async def is_led_elsewhere(self) -> bool:
         team = self.team()
         if (team.folder / DATABASE).exists() or team.bus:
             with suppress(UsageError):  # there is no such team on the bus either
@@ -90,7 +91,7 @@ class Conversation:
     async def _steer(self, text: str) -> None:
         await self._started("team")
         job = self._open_job("team")
-        if not job and ("team" in self._work.values() or not await self._is_led_elsewhere()):
+        if not job and ("team" in self._work.values() or not await self.is_led_elsewhere()):
             return self.begin("team", text)
         try:
             reply = await (job or self.team()).send(text)
@@ -125,6 +126,8 @@ class Conversation:
 
     def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
         """Work on a message once the mode's earlier ones are answered. With no goal, resume."""
+        if goal and mode == "team":
+            self.budget = {}
         if mode == "swarm":
             self.in_swarm(lambda swarm, thread: swarm.reply(goal or "", thread), goal or "")
         else:
@@ -170,7 +173,9 @@ class Conversation:
         """The single agent keeps its rounds and files like a team, in the conversation's own folder."""
         options = {**self._options, "sources": [*self._options.get("sources", ()), *self.state.sources]}
         if mode != "agent":
-            return Team(self._named_team or self.state.own_team, **options)
+            team = Team(self._named_team or self.state.own_team, **options)
+            team.limits = team.limits.model_copy(update=self.budget)
+            return team
         options |= {"root": self.state.folder(self.root), "bus": "embedded", "temporary": False}
         return Team(f"agent-{self.state.generation}", **options)
 
@@ -283,6 +288,7 @@ def in_chat_words(text: str) -> str:
     """The core's messages name the command line's commands."""
     text = text.replace("Answer with `send`.", "Your next message is the answer.")
     text = re.sub(r" Start one with `run( GOAL)?`\.", "", text).replace(", or use another --team", "")
+    text = re.sub(r"resume with a higher (--[a-z-]+)", r"raise it: /resume \1 N", text)
     return re.sub(r"`(resume|stop|approve|deny|redo)`", r"/\1", text)
 
 

@@ -1,7 +1,6 @@
 """A round's progress on standard error: a live board on a terminal, plain lines elsewhere."""
 
 import asyncio
-import json
 import os
 import signal
 import sys
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 from jiuwen_bus.events import Asked, Event, Sent
 from jiuwen_bus.state import TaskState
 from jiuwen_bus.values import LEADER, USER
+from jiuwen_team.drafts import Drafts
 from jiuwen_team.job import Job
 from jiuwen_team.narration import brief, duration, printable, progress_line, spending, waiting_lines
 from jiuwen_teammate.concurrency import first_of
@@ -35,7 +35,7 @@ def with_files(text: str, files: Sequence[Path]) -> str:
 class Progress:
     def __init__(self) -> None:
         self._live: Live | None = None
-        self._saying: dict[str, tuple[int, str]] = {}
+        self._drafts = Drafts()
         self._told_at = 0.0
 
     def line(self, text: str) -> None:
@@ -76,17 +76,12 @@ class Progress:
         from rich.console import Console
         from rich.live import Live
 
-        await job.bus.log.hear(self._hear)
+        await job.bus.log.hear(self._drafts.hear)
         console = Console(stderr=True)
         with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as self._live:
             while True:
                 self._live.update(self._board(job, console.height - 6), refresh=self._live.is_started)
                 await asyncio.sleep(0.25)
-
-    def _hear(self, data: bytes) -> None:
-        delta = json.loads(data)
-        step, text = self._saying.get(who := delta["task"] or "", (0, ""))
-        self._saying[who] = (delta["step"], ((text if step == delta["step"] else "") + delta["text"])[-200:])
 
     def _board(self, job: Job, rows: int) -> "RenderableType":
         from rich.console import Group
@@ -113,7 +108,7 @@ class Progress:
             if round.active
             else f"the {LEADER} is {'answering' if tasks else 'planning'}"
         )
-        said = "" if round.active else " ".join(self._saying.get("", (0, ""))[1].split())[-100:]
+        said = "" if round.active else " ".join(self._drafts.get("", "")[-200:].split())[-100:]
         return Group(
             Text(printable(f"{job.team.name}, round {round.number}: {brief(round.goal, 70)}"), "bold", no_wrap=True),
             *[table] * bool(tasks),
@@ -122,8 +117,8 @@ class Progress:
         )
 
     def _doing(self, task: TaskState) -> str:
-        if task.status == "running" and (said := self._saying.get(task.id)):
-            return " ".join(said[1].split())[-60:]
+        if task.status == "running" and (said := self._drafts.get(task.id)):
+            return " ".join(said.split())[-60:]
         return brief(task.note if task.status == "failed" else task.spec.title)
 
 

@@ -25,7 +25,7 @@ async def run(
 ) -> int:
     """Take a goal to its answer: plan, work, deliver, remember."""
     if goal == "-":
-        from jiuwen_teammate.research.text import decode
+        from jiuwen_teammate.decoding import decode
 
         try:
             goal = decode(sys.stdin.buffer.read(2**20))

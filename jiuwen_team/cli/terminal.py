@@ -1,6 +1,5 @@
 """A conversation in the terminal, or on a pipe."""
 
-import json
 import os
 import sys
 import time
@@ -11,6 +10,7 @@ from typing import Any
 from jiuwen_bus.events import Asked, Sent
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.cli.progress import with_files
+from jiuwen_team.drafts import Drafts
 from jiuwen_team.job import Job
 from jiuwen_team.narration import brief, duration, printable, progress_line, spending
 from jiuwen_teammate.concurrency import in_thread
@@ -21,10 +21,10 @@ _STYLES = {"bold": 1, "italic": 3, "link": 4, "strike": 9, "code": 36, "block": 
 class Terminal:
     def __init__(self) -> None:
         self._styled = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
-        self.draft = ""  # the end of the reply that is being written
+        self.drafts = Drafts()
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
-        self.draft = ""
+        self.drafts.clear()
         shown = _with_styles(text) if self._styled else printable(text)
         print(
             with_files(shown, [Path(printable(str(file))) for file in files]),
@@ -33,14 +33,10 @@ class Terminal:
         )
 
     async def show(self, job: Job) -> None:
-        await job.bus.log.hear(self._hear)
+        await job.bus.log.hear(self.drafts.hear)
         async for event in job.events():
             if not (job.board.current.start.solo or isinstance(event, Asked | Sent)) and (line := progress_line(event)):
                 print(printable(f"  {line}"), file=sys.stderr, flush=True)
-
-    def _hear(self, data: bytes) -> None:
-        if not (delta := json.loads(data))["task"]:
-            self.draft = (self.draft + delta["text"])[-200:]
 
 
 def _with_styles(markdown: str) -> str:
@@ -82,7 +78,7 @@ async def _typed(chat: Conversation, terminal: Terminal) -> None:
             round = job.board.current
             done = sum(task.status == "done" for task in round.tasks.values())
             tasks = f"{done} of {len(round.tasks)} tasks · " if round.tasks else ""
-            draft = "" if round.active else f" · {brief(terminal.draft, 200)[-60:]}"
+            draft = "" if round.active else f" · {brief(terminal.drafts.get('', '')[-200:], 200)[-60:]}"
             return printable(f"{tasks}{spending(round.usage)} · {duration(round.seconds(time.time()))}{draft}")
         return "/help lists the commands. Ctrl-D leaves."
 

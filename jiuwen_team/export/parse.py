@@ -10,9 +10,10 @@ from urllib.parse import unquote
 from markdown_it.common.normalize_url import normalizeLink
 from markdown_it.token import Token
 
+from jiuwen_leader.report import slug
 from jiuwen_team.export import document as doc
 from jiuwen_team.export.inline import WEB, Targets, read, spans, tokenize
-from jiuwen_teammate.research.fonts import is_chinese
+from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.research.passage import Evidence
 
 CONTENTS, REFERENCES = ("contents", "目录"), ("references", "参考资料")
@@ -38,8 +39,8 @@ def _find_targets(tokens: list[Token], passages: Mapping[int, Evidence]) -> Targ
     for index, token in enumerate(tokens):
         if token.type == "heading_open":
             section = doc.plain(spans(tokens[index + 1], Targets({}, {}, ()))).lower()
-            slug = _slug(section)
-            free = next(name for n in count() if (name := f"{slug}-{n}" if n else slug) not in headings)
+            stem = slug(section)
+            free = next(name for n in count() if (name := f"{stem}-{n}" if n else stem) not in headings)
             headings[free] = token.meta["anchor"] = f"section_{len(headings) + 1}"
         elif token.type == "bullet_list_open" and token.level == 0:
             token.meta["section"] = section
@@ -50,10 +51,6 @@ def _find_targets(tokens: list[Token], passages: Mapping[int, Evidence]) -> Targ
     for number, token in references.items():
         token.meta["reference"] = number
     return Targets(headings, {number: f"reference_{number}" for number in references}, passages)
-
-
-def _slug(heading: str) -> str:
-    return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
 
 
 class _Reader:
@@ -144,7 +141,7 @@ class _Reader:
         for block in blocks:
             if isinstance(block, doc.Paragraph) and all(s.link[:1] in ("", "#") for s in block.spans):
                 text = doc.plain(block.spans)
-                anchor = block.spans[0].link[1:] or self.targets.headings.get(_slug(text), "")
+                anchor = block.spans[0].link[1:] or self.targets.headings.get(slug(text), "")
                 entries.append(doc.Entry(depth, text, anchor))
             elif isinstance(block, doc.Listing) and (
                 nested := self.entries([inner for item in block.items for inner in item], depth + 1)

@@ -11,10 +11,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from jiuwen_team.chat.conversation import Conversation
-from jiuwen_team.chat.state import CHATS, Mode
+from jiuwen_team.chat.state import CHATS
+from jiuwen_team.drafts import Drafts
 from jiuwen_team.job import Job
-from jiuwen_team.team import Team
-from jiuwen_team.web.watching import Changing, Drafts
+from jiuwen_team.web.watching import Changing
 from jiuwen_teammate.models.messages import well_formed
 from jiuwen_teammate.workspace.paths import SHARED
 
@@ -94,7 +94,6 @@ class WebChat(Conversation):
         super().__init__(f"{THREADS}{team}", self.transcript, team=team, **options)
         self.transcript.file = self.state.folder(self.root) / "messages.jsonl"
         self.name = team
-        self.budget: dict[str, float] = {}  # what the user has raised, for the round that is resumed
         self.joined = False
 
     def join(self, bus: str | None, temporary: bool) -> None:
@@ -116,17 +115,6 @@ class WebChat(Conversation):
         self.transcript.add("user", text)
         await self.handle(text)
         return self.transcript.messages[before:]
-
-    def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
-        if goal and mode == "team":
-            self.budget = {}
-        super().begin(mode, goal, **order)
-
-    def team(self, mode: Mode = "team") -> Team:
-        team = super().team(mode)
-        if mode == "team" and self.budget:
-            team.limits = team.limits.model_copy(update=self.budget)
-        return team
 
     def change(self, **values: Any) -> None:
         super().change(**values)

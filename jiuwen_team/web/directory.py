@@ -71,9 +71,9 @@ class Directory:
         """A log is read only if this process does not follow it already, and it has changed or its leader may die."""
         if (chat := self._chats.get(folder.name)) and (job := chat.jobs.get("team")):
             return _describe(job.bus, folder, led=True)
-        signature = [_signature(folder / name) for name in (DATABASE, f"{DATABASE}-wal")]
+        stamps = [_stamp(folder / name) for name in (DATABASE, f"{DATABASE}-wal")]
         before, listed = self._known.get(folder) or (None, None)
-        if not listed or signature != before or listed.state in ("running", "waiting"):
+        if not listed or stamps != before or listed.state in ("running", "waiting"):
             try:
                 if watch := self._watches.get(folder):
                     return _describe(watch.bus, folder, await is_led(watch.bus, folder))
@@ -81,7 +81,7 @@ class Directory:
                     listed = _describe(bus, folder, await is_led(bus, folder))
             except TeamError as error:
                 listed = Listed(folder.name, status="damaged", state="failed", goal=str(error))
-            self._known[folder] = signature, listed
+            self._known[folder] = stamps, listed
         return listed
 
 
@@ -91,7 +91,7 @@ def _describe(bus: Bus, folder: Path, led: bool) -> Listed:
     return Listed(folder.name, round.number, round.status, state_of(round, led), brief(round.goal), round.start.at)
 
 
-def _signature(file: Path) -> tuple[int, int] | None:
+def _stamp(file: Path) -> tuple[int, int] | None:
     try:
         found = file.stat()
     except OSError:

@@ -1,7 +1,6 @@
 """Live boards, each opened once however many pages and requests look at it."""
 
 import asyncio
-import json
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.events import Event, Spent, Started
+from jiuwen_team.drafts import Drafts
 from jiuwen_team.folders import inspected
 from jiuwen_team.workspace import Workspace
 from jiuwen_teammate.workspace.files import Files
@@ -31,19 +31,6 @@ class Changing:
     def changed(self) -> None:
         for news in self._waiting:
             news.set()
-
-
-class Drafts(dict[str, str]):
-    """The replies that are being written, by task. The leader's, a single agent's or a swarm's is under ""."""
-
-    def __init__(self) -> None:
-        self._steps: dict[str, tuple[str, int]] = {}
-
-    def hear(self, data: bytes) -> None:
-        delta = json.loads(data)
-        task, step = delta["task"] or "", (delta["member"], delta["step"])
-        text = (self.get(task, "") if self._steps.get(task) == step else "") + delta["text"]
-        self._steps[task], self[task] = step, text[-200:] if task else text
 
 
 class Watch(Changing):

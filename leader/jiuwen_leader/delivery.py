@@ -30,8 +30,9 @@ async def deliver(work: Work, answer: str, overtaken: Callable[[], bool] = lambd
 
 
 async def deliver_without_leader(work: Work, cause: str) -> None:
-    answer = f"No answer could be given: {cause}\n\n{progress_so_far(work.round)}".strip()
-    await _end(work, answer, "", False, lambda: False)
+    so_far = progress_so_far(work.round)
+    so_far = (await verify(work, {"": so_far}, last_try=True)).get("", so_far)
+    await _end(work, f"No answer could be given: {cause}\n\n{so_far}".strip(), "", False, lambda: False)
 
 
 async def _end(work: Work, answer: str, summary: str, whole: bool, overtaken: Callable[[], bool]) -> None:

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from jiuwen_teammate.research.prose import missing_fence, without_code
+
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*?)[ \t#]*$")
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _LABEL = re.compile(r"\s*\[S\d+\]")
 
 WORDS = {
@@ -34,40 +35,32 @@ def assemble(title: str, summary: str, parts: Sequence[tuple[str, str | None]], 
     if summary:
         front += [f"## {WORDS['summary'][chinese]}", _at_level(summary, 3, None)]
     front.append(f"## {WORDS['contents'][chinese]}")
-    taken = Counter(_slug(text) for _, _, text in _headings("\n\n".join(front)))
+    taken = Counter(slug(text) for _, _, text in _headings("\n\n".join(front)))
     contents = []
     for _, level, text in _headings("\n\n".join(bodies)):
-        slug = _slug(text)
-        anchor = f"{slug}-{taken[slug]}" if taken[slug] else slug
-        taken[slug] += 1
+        stem = slug(text)
+        anchor = f"{stem}-{taken[stem]}" if taken[stem] else stem
+        taken[stem] += 1
         if level == 2:
             contents.append(f"- [{re.sub(r'[][]', '', text)}](#{anchor})")
     return "\n\n".join([*front, "\n".join(contents), *bodies]) + "\n"
 
 
-def _slug(heading: str) -> str:
+def slug(heading: str) -> str:
     return re.sub(r"[^\w\- ]", "", heading.strip().lower()).replace(" ", "-")
 
 
-def _scan(text: str) -> tuple[list[tuple[int, int, str]], str]:
-    """The line, level and text of each heading outside code, and the fence that is still open at the end."""
-    found, fence = [], ""
-    for number, line in enumerate(text.split("\n")):
-        if mark := _FENCE.match(line):
-            fence = mark[1] if not fence else "" if mark[1].startswith(fence) else fence
-        elif not fence and (heading := _HEADING.match(line)):
-            found.append((number, len(heading[1]), _LABEL.sub("", heading[2])))
-    return found, fence
-
-
 def _headings(text: str) -> list[tuple[int, int, str]]:
-    return _scan(text)[0]
+    """The line, level and text of each heading outside code."""
+    lines = enumerate(zip(text.split("\n"), without_code(text).split("\n"), strict=True))
+    found = ((number, _HEADING.match(line)) for number, (line, prose) in lines if _HEADING.match(prose))
+    return [(number, len(heading[1]), _LABEL.sub("", heading[2])) for number, heading in found if heading]
 
 
 def _at_level(text: str, top: int, fallback: str | None) -> str:
     """Shift a text's headings so that the highest is at `top`. With a fallback, the text begins with a heading."""
-    lines = text.strip().split("\n")
-    headings, fence = _scan("\n".join(lines))
+    text = text.strip()
+    lines, headings, fence = text.split("\n"), _headings(text), missing_fence(text)
     needs_heading = fallback is not None and not (headings and headings[0][0] == 0)
     shift = top + needs_heading - min((level for _, level, _ in headings), default=0)
     for number, level, words in headings:

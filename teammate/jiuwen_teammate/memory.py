@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from jiuwen_bus.values import fold_name
 from jiuwen_teammate.models.tokens import clip, count_tokens
-from jiuwen_teammate.research.index import best
 from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.ranking import best
 from jiuwen_teammate.skills import front_matter, plain_spaces
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import Refused, home

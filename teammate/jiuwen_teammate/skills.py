@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jiuwen_teammate.models.tokens import clip, count_tokens
-from jiuwen_teammate.research.index import best
 from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.ranking import best
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import Refused, shown
 

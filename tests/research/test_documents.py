@@ -18,7 +18,8 @@ from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfgen.canvas import Canvas
 
-from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, Unreadable, is_clutter, read_document
+from jiuwen_teammate.decoding import Unreadable
+from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, is_clutter, read_document
 from jiuwen_teammate.research.passage import Passage
 
 TABLE = "| 厂商 | 2023 |\n| --- | --- |\n| 比亚迪 | 1,200 |"
@@ -321,3 +322,11 @@ for name in ("a.txt", "a.md", "a.csv", "a.pdf"):
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout == "a.txt 1\na.md 1\na.csv 1\n"
     assert "UsageError: Reading .pdf files needs the `documents` extra" in run.stderr
+
+
+def test_scanned_pages_among_others_are_named(caplog):
+    passages = read_document(
+        "a.pdf", pdf("", "The plant made twelve tonnes of steel in its first week.", "", picture=True)
+    )
+    assert [passage.place for passage in passages] == ["page 2"]
+    assert "In a.pdf, these are pictures, which are not read: page 1, page 3." in caplog.text

@@ -9,8 +9,9 @@ from contextlib import closing
 import pytest
 
 from jiuwen_bus.errors import TeamError
-from jiuwen_teammate.research.index import Hit, Index, best
+from jiuwen_teammate.research.index import Hit, Index
 from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.ranking import best
 
 PASSAGES = [
     Passage("page 1", "Batteries are getting cheaper, and the price of a cell fell to 1,200 yuan."),

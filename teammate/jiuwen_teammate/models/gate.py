@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections import deque
 
-_SUCCESSES_TO_WIDEN = 20
+# Another call is let in at every 20th success; after ten calm seconds at each, since real calls are slow to add up.
+_SUCCESSES_TO_WIDEN, _CALM_SECONDS = 20, 10
 
 
 class Gate:
@@ -32,10 +33,10 @@ class Gate:
 
     def succeeded(self) -> None:
         self.successes += 1
-        if self.successes % _SUCCESSES_TO_WIDEN == 0:
+        if self.successes % _SUCCESSES_TO_WIDEN == 0 or time.monotonic() > self._not_before + _CALM_SECONDS:
             self._width = min(self._most, self._width + 1)
 
     def crowded(self, seconds: float) -> None:
         """The provider turned a call away: hold all calls, then let in as many at once as it had accepted."""
         self._not_before = max(self._not_before, time.monotonic() + seconds)
-        self._width = max(1, min(self._width, self._inside))
+        self._width = min(self._width, self._inside) or self._width  # a lone call says nothing of the width

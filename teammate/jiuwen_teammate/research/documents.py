@@ -1,16 +1,18 @@
 """A file's bytes as passages that know their page, sheet, slide or heading."""
 
+import logging
 import zipfile
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import PurePath
 
 from jiuwen_bus.errors import TeamError, needs_extra
+from jiuwen_teammate.decoding import Unreadable, decode
 from jiuwen_teammate.research.formats import markup, pdf, sheets, slides
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import Unreadable, cut, decode
+from jiuwen_teammate.research.text import cut
 
-__all__ = ["ENDINGS", "MAX_MB", "Unreadable", "is_clutter", "read_document"]
+logger = logging.getLogger("jiuwen_team")
 
 MAX_MB = 50
 MAX_UNPACKED_MB = 200
@@ -67,9 +69,12 @@ def read_document(name: str, data: bytes) -> list[Passage]:
     except Exception as error:  # the parsers fail on damaged files in every way there is
         detail = " ".join(str(error).split())[:120] or type(error).__name__
         raise Unreadable(f"it is damaged, or not a {ending} file ({detail})") from error
-    if not passages:
+    if pictures := [passage.place for passage in passages if not passage.text]:
+        more = f" and {len(pictures) - 10} more" * (len(pictures) > 10)
+        logger.warning("In %s, these are pictures, which are not read: %s%s.", name, ", ".join(pictures[:10]), more)
+    if len(pictures) == len(passages):
         raise Unreadable("it holds no text")
-    return passages
+    return [passage for passage in passages if passage.text]
 
 
 def _check_container(data: bytes) -> None:

@@ -15,7 +15,7 @@ from jiuwen_teammate.research.addresses import check_url
 from jiuwen_teammate.research.web import WebError, WebSettings
 
 if TYPE_CHECKING:
-    from jiuwen_teammate.research.web_client import Reply
+    from jiuwen_teammate.research.web_client import Response
 
 MAX_REDIRECTS = 10
 ENDINGS = {
@@ -65,7 +65,7 @@ async def fetch(url: str, settings: WebSettings) -> Page:
         raise WebError(f"{error}{hint if isinstance(error.__cause__, OSError) else ''}") from error
 
 
-async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Reply"]:
+async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Response"]:
     from jiuwen_teammate.research.web_client import get_public
 
     for _ in range(MAX_REDIRECTS + 1):
@@ -81,7 +81,7 @@ async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Reply"]:
     raise WebError(f"Gave up at {url} after {MAX_REDIRECTS} redirects.")
 
 
-def _page(url: URL, reply: "Reply") -> Page:
+def _page(url: URL, reply: "Response") -> Page:
     if not reply.body.strip():
         raise WebError(f"{url} is empty.")
     # Header bytes that are not UTF-8 arrive as lone surrogates, which could not be stored.
@@ -94,7 +94,7 @@ def _page(url: URL, reply: "Reply") -> Page:
     return Page(str(url), title or name, "page.md", text.encode())
 
 
-def _ending(url: URL, reply: "Reply") -> str:
+def _ending(url: URL, reply: "Response") -> str:
     """What kind of file this is. Servers often mislabel downloads, so the bytes count most and the label least."""
     label = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     labelled = ENDINGS.get(label, ".txt" if re.search(r"^text/|[/+](json|xml)$", label) else "")
@@ -110,7 +110,7 @@ def _ending(url: URL, reply: "Reply") -> str:
     raise WebError(f"{url} is {label or 'of an unknown type'!r}, not a page, a PDF, an Office file, a table or text.")
 
 
-def _main_text(url: URL, reply: "Reply") -> tuple[str | None, str | None]:
+def _main_text(url: URL, reply: "Response") -> tuple[str | None, str | None]:
     """A page's title, and its text as Markdown without menus, advertisements and readers' comments."""
     warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # about trafilatura's downloader, which is not used
     with needs_extra("web", "Reading web pages"):

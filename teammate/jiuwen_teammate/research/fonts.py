@@ -29,11 +29,6 @@ CHINESE = (
 )
 
 
-def is_chinese(text: str) -> bool:
-    """Whether a text is written in Chinese, as against holding a Chinese name or two."""
-    return len(CJK.findall(text)) > len(re.findall("[A-Za-z]+", text))
-
-
 def choose_fonts(text: str, installed: Collection[str], chinese: bool) -> list[str]:
     """The installed families that set `text`, with that of its language first. Latin text may get none."""
     latin = [family for family in LATIN if family in installed][:1]

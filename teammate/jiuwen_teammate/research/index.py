@@ -1,16 +1,11 @@
-"""Finding passages: BM25 over a SQLite FTS5 file, or over a list in memory."""
+"""Finding passages in a team's sources: BM25 over a SQLite FTS5 file."""
 
-import heapq
-import math
 import os
 import sqlite3
-import sys
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +13,7 @@ from filelock import FileLock
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.ranking import weight
 from jiuwen_teammate.research.terms import VERSION, query_terms, terms
 
 T = TypeVar("T")
@@ -185,41 +181,8 @@ def _telling(db: sqlite3.Connection, wanted: Counter[str]) -> list[str]:
             counts[term] = count if count < sample else count * last / reached
     chosen: list[str] = []
     room: float = _MAX_MATCHES
-    for term in sorted(counts, key=lambda term: -_weight(wanted[term], counts[term], last)):
+    for term in sorted(counts, key=lambda term: -weight(wanted[term], counts[term], last)):
         if (cost := counts[term] * min(wanted[term], 2)) <= room or len(chosen) < 3:
             chosen.append(term)
             room -= cost
     return chosen[:_MAX_TERMS]
-
-
-def _weight(in_query: int, holders: float, total: int) -> float:
-    return (1 + math.log(in_query)) * math.log(1 + (total - holders + 0.5) / (holders + 0.5))
-
-
-def best(passages: Sequence[Passage], query: str, limit: int) -> list[int]:
-    """The positions of the passages that bear most on a query, best first. One that shares no term is left out."""
-    wanted = query_terms(query)
-    held = list(map(_terms_of, passages))
-    shared = list(map(frozenset(map(sys.intern, wanted)).intersection, held))
-    if not (counts := Counter(chain.from_iterable(shared))):
-        return []
-    weights = {term: _weight(wanted[term], count, len(held)) for term, count in counts.items()}
-    mean_length = sum(map(len, held)) / len(held)
-
-    def rough(position: int) -> float:
-        return math.fsum(map(weights.__getitem__, shared[position]))
-
-    def score(position: int) -> float:
-        found = held[position]
-        damping = 0.3 + 0.9 * len(found) / mean_length  # BM25 with k1 = 1.2 and b = 0.75, as in FTS5
-        return math.fsum(weights[term] / (1 + damping / found.count(term)) for term in shared[position])
-
-    matching = [position for position, common in enumerate(shared) if common]
-    likely = heapq.nlargest(max(_MAX_SCORED // 4, limit), matching, key=rough)
-    return heapq.nlargest(limit, sorted(likely), key=score)
-
-
-@lru_cache(maxsize=16_384)
-def _terms_of(passage: Passage) -> tuple[str, ...]:
-    """Kept, because a member's memory is searched again for every task."""
-    return tuple(map(sys.intern, terms(f"{passage.place}\n{passage.text}")))

@@ -17,8 +17,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.research.charts import Chart
-from jiuwen_teammate.research.fonts import CJK, choose_fonts, is_chinese
+from jiuwen_teammate.research.fonts import CJK, choose_fonts
 
 WIDTH, HEIGHT, MARGIN = 8.0, 3.7, 0.2
 AXIS = 6.8  # about what is left of the width beside the y axis
@@ -30,6 +31,7 @@ COLOURS = [
 MARKERS = "osD^vPX*"  # so that series differ in a black and white print too
 STYLE = {
     "text.parse_math": False,
+    "text.hinting": "no_hinting",  # hinted letters are wider than they are measured to be
     "text.color": INK,
     "font.size": 10,
     "axes.axisbelow": True,

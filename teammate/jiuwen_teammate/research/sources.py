@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Indexed
 from jiuwen_teammate.concurrency import in_thread
-from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, Unreadable, is_clutter, read_document
+from jiuwen_teammate.decoding import Unreadable
+from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, is_clutter, read_document
 from jiuwen_teammate.research.library import Library, Manifest, Source
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.web import WebError, WebSettings

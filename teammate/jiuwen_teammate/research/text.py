@@ -1,4 +1,4 @@
-"""Bytes into text, and text into passages."""
+"""Cutting text into passages."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,8 +6,6 @@ from itertools import groupby
 
 from jiuwen_teammate.research.passage import Passage
 
-# Offered every code page, the detector takes short Chinese files for Korean and short English ones for Urdu.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 # Sizes are UTF-8 bytes, which weigh both languages alike: 1,350 are about 220 English words or 450 Chinese characters.
 ENOUGH, MOST = 900, 1350
 MAX_ROW, MAX_CAPTION = 4 * MOST, 400
@@ -28,24 +26,6 @@ _BORDERS = [
         r"[^\d.,．，]",
     )
 ]
-
-
-class Unreadable(ValueError):
-    """A file gives no text. The message is the reason."""
-
-
-def decode(data: bytes) -> str:
-    """The text of a file, with `\\n` as its line ends. Raises ValueError for binary data."""
-    from charset_normalizer import from_bytes
-
-    # The default threshold takes a short note for noise because of its punctuation.
-    # Bytes that are valid UTF-8 are UTF-8, however short or odd the text.
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=10)
-    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    text = str(match)
-    if match is None or text.count("\0") > 1 + len(text) // 1000:  # exports from databases hold a stray one
-        raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")
-    return text.replace("\0", " ").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def cut(text: str, place: str = "") -> list[Passage]:

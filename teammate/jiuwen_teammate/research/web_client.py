@@ -16,7 +16,7 @@ from jiuwen_teammate.research.web import WebError, WebSettings
 USER_AGENT = "Mozilla/5.0 (compatible; JiuwenTeam)"
 
 
-class Reply(NamedTuple):
+class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]
     filename: str  # the name that the server suggests; may be empty
@@ -39,7 +39,7 @@ class PublicResolver(aiohttp.ThreadedResolver):
         return answers
 
 
-async def get_public(url: URL, settings: WebSettings) -> Reply:
+async def get_public(url: URL, settings: WebSettings) -> Response:
     """Get a URL that has passed `check_url`, if its host's addresses pass the rule too."""
     resolver, proxy = PublicResolver(settings.allow_hosts), proxy_for(url)
     if proxy and settings.fetch_by_proxy:
@@ -51,7 +51,7 @@ async def get_public(url: URL, settings: WebSettings) -> Reply:
 
 async def request(
     method: str, url: URL, settings: WebSettings, resolver: PublicResolver | None = None, **options: Any
-) -> Reply:
+) -> Response:
     """Follows no redirect, keeps no cookie and reads no .netrc. The caller limits the time."""
     if (options.get("proxy") or "").startswith("socks"):
         raise WebError("SOCKS proxies are not supported: set HTTP_PROXY and HTTPS_PROXY to an HTTP proxy.")
@@ -71,7 +71,7 @@ async def request(
                 if len(body) > settings.max_mb * 1e6:
                     raise WebError(f"The reply from {url.host} is larger than the limit of {settings.max_mb:g} MB.")
             filename = response.content_disposition and response.content_disposition.filename
-            return Reply(response.status, response.headers, filename or "", bytes(body))
+            return Response(response.status, response.headers, filename or "", bytes(body))
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise WebError(f"The request to {url.host} failed: {_cause(error)}.") from error
 

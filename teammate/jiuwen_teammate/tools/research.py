@@ -12,13 +12,13 @@ from jiuwen_teammate.agent.tool import Tool, TryAgain, reading_tool, tool
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.briefing import can_cite
 from jiuwen_teammate.concurrency import in_thread
+from jiuwen_teammate.decoding import Unreadable
 from jiuwen_teammate.models.tokens import count_tokens
 from jiuwen_teammate.research.charts import Kind, Series, draw
 from jiuwen_teammate.research.citations import cited_ids
-from jiuwen_teammate.research.documents import Unreadable
-from jiuwen_teammate.research.index import best
 from jiuwen_teammate.research.library import show_passages
 from jiuwen_teammate.research.passage import Passage
+from jiuwen_teammate.research.ranking import best
 from jiuwen_teammate.research.sources import read_page
 from jiuwen_teammate.research.web import WebError
 from jiuwen_teammate.tools.files import store

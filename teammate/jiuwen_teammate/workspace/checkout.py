@@ -23,7 +23,7 @@ from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, Refused, is_versioned, shown
 from jiuwen_teammate.workspace.template import lay_out_member
 
-Signature = tuple[int, int, int] | None  # inode, size, time of change; None: no file
+Stamp = tuple[int, int, int] | None  # inode, size, time of change; None: no file
 _FOREIGN = (-1, -1, -1)  # a link, a folder or a file past the limit: neither read nor replaced
 _WATCHERS = threading.Semaphore(16)  # each costs threads; further teams of one process are scanned instead
 
@@ -33,7 +33,7 @@ class Placed(NamedTuple):
 
     blob: str | None = None
     position: int = 0
-    signature: Signature = None
+    stamp: Stamp = None
 
 
 class Checkout:
@@ -49,9 +49,9 @@ class Checkout:
         self._news = asyncio.Event()
         self._placed: dict[str, Placed] = {}
         with suppress(OSError, ValueError, TypeError):  # without the notes, the history tells edits from old versions
-            for key, (blob, position, signature) in json.loads(self._notes.read_bytes()).items():
+            for key, (blob, position, stamp) in json.loads(self._notes.read_bytes()).items():
                 if position <= self._bus.board.position:
-                    self._placed[key] = Placed(blob, position, signature and tuple(signature))
+                    self._placed[key] = Placed(blob, position, stamp and tuple(stamp))
         files.folder = self
         self._bus.listen(self._notice)
 
@@ -128,17 +128,17 @@ class Checkout:
                     await self.take_in(path)
 
     def check_writable(self, path: str) -> None:
-        if self._signature(path) != _FOREIGN:
+        if self._stamp(path) != _FOREIGN:
             return
-        if self._signature(f"{path}/-") is None:  # a real folder, which may have been left empty
+        if self._stamp(f"{path}/-") is None:  # a real folder, which may have been left empty
             with suppress(OSError):
                 (self.root / path).rmdir()
-        if self._signature(path) == _FOREIGN:
+        if self._stamp(path) == _FOREIGN:
             raise Refused(f"{shown(path)} is, or lies behind, a link, a folder or a file too large to keep.")
 
     async def take_in(self, path: str) -> None:
         """Make the disk and the log agree on one file."""
-        while not self._agrees(path := self._spelling(path), self._signature(path)):
+        while not self._agrees(path := self._spelling(path), self._stamp(path)):
             async with self._turn:
                 try:
                     await self._settle(path)
@@ -151,31 +151,31 @@ class Checkout:
         known = self._files.version(path)
         return known.path if known else path
 
-    def _agrees(self, path: str, signature: Signature) -> bool:
+    def _agrees(self, path: str, stamp: Stamp) -> bool:
         key = file_key(path)
         placed = self._placed.get(key) or Placed()
-        return signature == _FOREIGN or (signature, self._bus.board.version(key)) == (placed.signature, placed.position)
+        return stamp == _FOREIGN or (stamp, self._bus.board.version(key)) == (placed.stamp, placed.position)
 
     async def _settle(self, path: str) -> None:
-        key, signature = file_key(path), self._signature(path)
-        if self._agrees(path, signature):
+        key, stamp = file_key(path), self._stamp(path)
+        if self._agrees(path, stamp):
             return
         placed = self._placed.get(key) or Placed()
-        found = placed.blob if signature == placed.signature else self._hash(path) if signature else None
+        found = placed.blob if stamp == placed.stamp else self._hash(path) if stamp else None
         if found != placed.blob:
             await self._bus.catch_up()  # another process may have put a version there that we have not heard of
         position, wanted = self._bus.board.version(key), self._files.version(path)
         if found == (wanted and wanted.blob):
-            self._placed[key] = Placed(found, position, signature)
+            self._placed[key] = Placed(found, position, stamp)
         elif found == placed.blob or await self._is_later_version(path, found, placed.position):
             data = await self._files.data(wanted) if wanted else None
             self._lock_for_now()
-            if self._signature(path) == signature:
+            if self._stamp(path) == stamp:
                 self._replace(path, data)
-                self._placed[key] = Placed(wanted and wanted.blob, position, self._signature(path))
+                self._placed[key] = Placed(wanted and wanted.blob, position, self._stamp(path))
         else:
             with suppress(FileNotFoundError):
-                await self._import(path, signature, position)
+                await self._import(path, stamp, position)
 
     async def _is_later_version(self, path: str, blob: str | None, position: int) -> bool:
         async for version in self._files.history(path):
@@ -185,8 +185,8 @@ class Checkout:
                 return True
         return False
 
-    async def _import(self, path: str, signature: Signature, previous: int) -> None:
-        data = (self.root / path).read_bytes() if signature else None
+    async def _import(self, path: str, stamp: Stamp, previous: int) -> None:
+        data = (self.root / path).read_bytes() if stamp else None
         blob, key = None if data is None else self._bus.log.put_blob(data), file_key(path)
         event = Written(
             expects={key: previous}, path=path, blob=blob, size=len(data or b""), author=USER, previous=previous
@@ -224,7 +224,7 @@ class Checkout:
             return hashlib.file_digest(file, "sha256").hexdigest()
         return None
 
-    def _signature(self, path: str) -> Signature:
+    def _stamp(self, path: str) -> Stamp:
         parts, at = path.split("/"), self._root_name
         for depth, part in enumerate(parts, 1):
             at = f"{at}/{part}"

@@ -10,7 +10,7 @@ from jiuwen_bus.bus import Bus, read_event
 from jiuwen_bus.events import Event, Written, new_id
 from jiuwen_bus.state import HOLDING, TaskState, Version
 from jiuwen_bus.values import USER, fold_name
-from jiuwen_teammate.research.text import decode
+from jiuwen_teammate.decoding import decode
 from jiuwen_teammate.workspace.paths import Refused, shown
 
 Change = Callable[[Version | None], Awaitable[bytes | None]]

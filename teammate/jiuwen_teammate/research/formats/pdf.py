@@ -8,8 +8,9 @@ from contextlib import closing
 from itertools import pairwise
 from typing import Any
 
+from jiuwen_teammate.decoding import Unreadable
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import Unreadable, cut_plain
+from jiuwen_teammate.research.text import cut_plain
 
 _PDFIUM = threading.Lock()  # it must not be entered by two threads, even for different documents
 _STAMP = 40  # characters: a scanner's mark and a page number are no text
@@ -22,9 +23,10 @@ _CHINESE_WRAP = re.compile("[\u4e00-\u9fff，、][\u4e00-\u9fff]")
 
 
 def read_pdf(data: bytes) -> list[Passage]:
+    """A page that is a picture gives a passage with no text."""
     import pypdfium2 as pdfium
 
-    texts, has_pictures = [], False
+    texts, scanned = [], set()
     with _PDFIUM:
         try:
             document = pdfium.PdfDocument(data)
@@ -33,13 +35,15 @@ def read_pdf(data: bytes) -> list[Passage]:
                 raise Unreadable("it is encrypted; save a copy without the password") from error
             raise
         with closing(document):
-            for page in document:
+            for number, page in enumerate(document, 1):
                 with closing(page):
-                    texts.append(_text(page.get_textpage()))
-                    has_pictures = has_pictures or any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]))
-    if has_pictures and all(len(text.strip()) < _STAMP for text in texts):
+                    texts.append(text := _text(page.get_textpage()))
+                    if len(text.strip()) < _STAMP and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
+                        scanned.add(number)
+    if scanned and all(len(text.strip()) < _STAMP for text in texts):
         raise Unreadable("it is scanned: its pages are pictures; run text recognition (OCR) on it first")
-    return [passage for number, text in enumerate(texts, 1) for passage in cut_plain(_mend(text), f"page {number}")]
+    passages = [passage for n, text in enumerate(texts, 1) for passage in cut_plain(_mend(text), f"page {n}")]
+    return passages + [Passage(f"page {number}", "") for number in sorted(scanned)]
 
 
 def _text(page: Any) -> str:
