@@ -19,6 +19,7 @@ from jiuwen_teammate.research.web_search import WebHit, check_search, search_web
 KEY = "key-0123456789"
 HIT = WebHit("https://news.test/cars", "Cars", "Sales & prices rose.")
 ROW = {"url": HIT.url, "title": HIT.title, "content": HIT.snippet}
+QUOTA = '{"type": "ErrorResponse", "error": {"status": 429, "code": "QUOTA_LIMITED"}}'
 
 
 @pytest.fixture(autouse=True)
@@ -61,9 +62,11 @@ async def test_the_default_is_ddgs_in_the_querys_language(service, query, region
     assert service.requests[0].query == {"q": query, "region": region}
 
 
-async def test_ddgs_without_results_gives_an_empty_list(service):
-    service.replies = [web.Response(text="<ul></ul>")]
-    assert await search_web("cars", WebSettings()) == []
+@pytest.mark.parametrize("status", [200, 429])
+async def test_ddgs_cannot_tell_no_results_from_a_refusal_and_says_so(service, status):
+    service.replies = [web.Response(status=status, text="<ul></ul>")]
+    with pytest.raises(WebError, match="there are none, or its engines refused"):
+        await search_web("cars", WebSettings())
 
 
 async def test_a_failure_of_ddgs_is_not_taken_for_no_results(service):
@@ -93,7 +96,7 @@ async def test_tavily_gets_the_key_from_the_named_variable(service, monkeypatch)
 
 @pytest.mark.parametrize(("query", "sent"), [("a " * 60, "a " * 49 + "a"), ("车" * 500, "车" * 400)], ids=["en", "zh"])
 async def test_brave_is_asked_within_its_limits(service, query, sent):
-    service.replies = [{"web": {"results": [{**ROW, "description": "Sales &amp; prices rose."}]}}]
+    service.replies = [{"type": "search", "web": {"results": [{**ROW, "description": "Sales &amp; prices rose."}]}}]
     assert await search_web(query, service.settings("brave"), limit=99) == [HIT]
     [request] = service.requests
     assert (request.path, request.headers["X-Subscription-Token"]) == ("/res/v1/web/search", KEY)
@@ -132,10 +135,14 @@ async def test_a_rate_limit_that_stays_is_given_up_on(service):
     [
         ("tavily", {"status": 401, "text": f'{{"detail": {{"error": "Invalid key {KEY}"}}}}'}, "401.*Invalid key"),
         ("tavily", {"status": 429, "headers": {"Retry-After": "60"}}, "429"),
+        ("tavily", {"status": 432, "text": '{"detail": {"error": "Over the usage limit"}}'}, "432.*usage limit"),
         ("tavily", {"text": "[]"}, "not what Tavily sends"),
         ("brave", {"status": 422, "text": '{"error": {"code": "SUBSCRIPTION_TOKEN_INVALID"}}'}, "TOKEN_INVALID"),
+        ("brave", {"status": 429, "headers": {"X-RateLimit-Reset": "1, 1419704"}, "text": QUOTA}, "QUOTA_LIMITED"),
+        ("brave", {"text": '{"results": []}'}, "not what Brave sends"),
         ("brave", {"status": 302, "headers": {"Location": "/elsewhere"}}, "redirects"),
         ("searxng", {"status": 403}, "search.formats"),
+        ("searxng", {"status": 429}, "server.limiter"),
         ("searxng", {"text": "<html>"}, "not what SearXNG sends"),
         ("searxng", {"text": '{"results": [], "unresponsive_engines": [["bing", "CAPTCHA"]]}'}, "bing .CAPTCHA"),
     ],

@@ -80,8 +80,8 @@ async def _ddgs(query: str, settings: WebSettings, limit: int) -> list[WebHit]:
     try:
         results = await asyncio.to_thread(lambda: DDGS().text(query, region=region, max_results=limit))
     except DDGSException as error:
-        if str(error) == "No results found.":  # ddgs has no other way to say so
-            return []
+        if str(error) == "No results found.":  # it says the same if every engine answers 403 or 429
+            raise WebError("ddgs gave no results: either there are none, or its engines refused the query.") from None
         raise WebError(f"The search through ddgs failed: {_excerpt(str(error))}") from None
     return _hits(results, "href", "body")
 
@@ -108,7 +108,9 @@ async def _brave(query: str, settings: WebSettings, limit: int) -> list[WebHit]:
     if _is_chinese(query):
         params["search_lang"] = "zh-hans"
     reply = await _ask("GET", settings, headers=headers, params=params)
-    hits = _hits((reply.get("web") or {}).get("results", []), "url", "description")  # no hits, no `web`
+    if reply["type"] == "search" and not reply.get("web"):
+        return []
+    hits = _hits(reply["web"]["results"], "url", "description")
     return [WebHit(url, html.unescape(title), html.unescape(snippet)) for url, title, snippet in hits]
 
 
@@ -123,12 +125,15 @@ async def _ask(method: str, settings: WebSettings, **options: Any) -> Any:
             return json.loads(reply.body)
         # Brave lists the seconds left of each window, shortest first: "1, 1419704".
         wait = reply.headers.get("Retry-After", reply.headers.get("X-RateLimit-Reset", "")).partition(",")[0]
-        if reply.status != 429 or not tries_left or not wait.isdecimal() or int(wait) > settings.seconds / TRIES:
+        passing = reply.status == 429 and b"QUOTA_LIMITED" not in reply.body  # Brave's monthly quota is a 429 too
+        if not passing or not tries_left or not wait.isdecimal() or int(wait) > settings.seconds / TRIES:
             break
         await asyncio.sleep(int(wait) * random.uniform(1, 1.5))
     detail = _excerpt(reply.body.decode(errors="replace"), _key(settings))
     if settings.search == "searxng" and reply.status == 403:
         detail = "Its settings.yml must list `json` under `search.formats`."
+    elif settings.search == "searxng" and reply.status == 429:
+        detail = "Its limiter takes 4 JSON queries an hour: set `server.limiter` to false in its settings.yml."
     elif 300 <= reply.status < 400:  # not followed, because the key would go along
         detail = "`url` under [web] must be the address that it redirects to."
     raise WebError(f"{SERVICES[settings.search].name} answered HTTP {reply.status}. {detail}".strip())
