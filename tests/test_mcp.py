@@ -8,13 +8,25 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
+import mcp_wire
 from jiuwen_team import Mcp, Member, Team, UsageError
 from jiuwen_team.testing import Answer, call
 from parts import free_port, steps, team_script, until, wait_until
 from tool_parts import ONE, results, team_with, use
 
 SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+
+
+def wire(version="2025-06-18"):
+    return Mcp("s", command=[sys.executable, mcp_wire.__file__, version])
+
+
+def give(*content, **more):
+    parts = [{"type": "text", "text": part} if isinstance(part, str) else part for part in content]
+    return call("s__give", reply={"result": {"content": parts, "resultType": "complete"} | more})
 
 
 def started(folder="."):
@@ -77,6 +89,60 @@ async def test_tools_on_every_page_are_reachable_whatever_their_names(model):
     assert tools["read_file"]["required"] == ["path"]
 
 
+@pytest.mark.parametrize("version", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", mcp_wire.MODERN])
+async def test_a_server_that_speaks_only_one_protocol_version_is_used(model, version):
+    assert await use(team_with(model, wire(version)), model, give("Hello")) == ["Hello"]
+
+
+async def test_every_kind_of_result_reaches_the_model_though_it_strays_from_its_schema(model):
+    sound = {"type": "audio", "data": "AA==", "mimeType": "audio/wav"}
+    link = {"type": "resource_link", "name": "Notes", "uri": "notes://1"}
+    text, blob = ({"type": "resource", "resource": {"uri": "notes://2", key: "AA=="}} for key in ("text", "blob"))
+    calls = give(link, text, blob) + give(sound, structuredContent={"count": "many"})
+    assert await use(team_with(model, wire()), model, calls) == [
+        "Notes: notes://1\nAA==\n(notes://2 is not text, and is not shown)",
+        '{"count":"many"}\n(audio/wav is not text, and is not shown)',
+    ]
+
+
+async def test_alternatives_at_the_top_of_a_schema_become_one_object(model):
+    await use(team_with(model, wire()), model)
+    schema = model.asked(task="a")[0].tools["s__attach"]
+    assert not {"oneOf", "required"} & set(schema)
+    assert schema["properties"] == {
+        "kind": {"anyOf": [{"const": "file"}, {"const": "page"}]},
+        "path": {"type": "string"},
+        "url": {"type": "string"},
+    }
+
+
+@pytest.mark.parametrize(("status", "outcome"), [(404, "second"), (400, "Outcome unknown")])
+async def test_a_forgotten_session_is_replaced_and_a_refused_call_keeps_its_session(model, status, outcome):
+    sessions = []
+
+    async def handle(request):
+        if request.method != "POST":
+            return web.Response(status=405)
+        if (message := await request.json())["method"] == "initialize":
+            sessions.append(str(len(sessions)))
+        elif request.headers["Mcp-Session-Id"] != sessions[-1]:
+            return web.Response(status=status, text="No such session")
+        if "id" not in message:
+            return web.Response(status=202)
+        return web.json_response(mcp_wire.answer(message, "2025-06-18"), headers={"Mcp-Session-Id": sessions[-1]})
+
+    async def after_a_restart(ask):
+        sessions.append("restarted")
+        return give("second") + give("third")
+
+    wrong = call("s__give", reply={"error": {"code": -32602, "message": "No such page"}})
+    async with RawTestServer(handle) as server:
+        team = team_with(model, Mcp("s", url=str(server.make_url("/mcp"))))
+        refused, first, second, third = await use(team, model, wrong + give("first"), after_a_restart)
+    assert "No such page" in refused and outcome in second
+    assert (first, third, sessions) == ("first", "third", ["0", "restarted", "2"])
+
+
 async def test_a_server_that_hangs_or_dies_fails_that_call_and_is_started_again(model):
     async def after_it_froze(ask):
         os.kill(started()[-1], signal.SIGSTOP)
@@ -136,7 +202,7 @@ async def test_a_server_on_http_gets_its_token_and_is_reached_again_after_its_de
     ("options", "cause"),
     [
         ({"command": ["./no-such-server"]}, "./no-such-server"),
-        ({"command": ["sh", "-c", "echo bad key $KEY >&2"], "env": ["KEY"]}, "it said: bad key $KEY"),
+        ({"command": ["sh", "-c", "echo bad key $KEY >&2; echo +--- >&2"], "env": ["KEY"]}, "it said: bad key $KEY"),
         ({"command": SERVER, "env": ["UNSET_KEY"]}, "UNSET_KEY is not set"),
     ],
 )

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import math
 import os
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 START_SECONDS = 30  # at least: a server's first start may install it
 # The SDK gives a server a process group, but ends that only if the server will not exit. This ends it in any case.
 _SWEEPING = ["/bin/sh", "-c", '"$@"; kill -KILL -$$', "sh"] if os.name == "posix" else []
+_REFUSED_AT_TOP = ("allOf", "anyOf", "oneOf", "enum", "not")  # by providers, and with them the whole request
 _QUIET = logging.NullHandler()
 
 
@@ -79,7 +82,7 @@ class McpServer:
         return Tool(
             legal_name(f"{self.name}__{listed.name}"),
             listed.description or listed.title or listed.name,
-            lambda: {"type": "object", "properties": {}} | listed.input_schema,
+            lambda: _plain_object(listed.input_schema),
             run,
             repeatable=self.repeatable,
             concurrent=self.repeatable and not self.approval,
@@ -95,8 +98,8 @@ class McpServer:
         except SessionNotFoundError:  # the server was restarted, and has not run the call
             result = await (await self._connect()).call(name, arguments)
         text = "\n".join(map(_as_text, result.content))
-        if not text and result.structured_content is not None:
-            text = to_json(result.structured_content).decode()
+        if result.structured_content is not None and not any(p.type == "text" and p.text for p in result.content):
+            text = f"{to_json(result.structured_content).decode()}\n{text}".strip()
         if result.is_error:
             raise TryAgain(f"The tool failed: {text}")
         return text
@@ -133,12 +136,11 @@ class _Connection:
     async def call(self, name: str, arguments: Json) -> "types.CallToolResult":
         from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-        assert self.client
         self._calls += 1
         try:
             async with asyncio.timeout(self._server.seconds):
-                return await self.client.call_tool(name, arguments)
-        except (TimeoutError, ConnectionClosedError, SessionNotFoundError) as error:
+                return await self._call_in_session(name, arguments)
+        except (TimeoutError, ConnectionError, ConnectionClosedError, SessionNotFoundError) as error:
             self._retired = True
             if isinstance(error, SessionNotFoundError):
                 raise
@@ -150,12 +152,27 @@ class _Connection:
             if self._retired:
                 self.retire()
 
+    async def _call_in_session(self, name: str, arguments: Json) -> "types.CallToolResult":
+        """Many servers answer 400, and not 404, for a session that they have forgotten. The SDK hides the status."""
+        from mcp.shared.exceptions import MCPError, SessionNotFoundError
+
+        assert self.client
+        try:
+            return await self.client.call_tool(name, arguments)
+        except MCPError as error:
+            if self._server.url and not isinstance(error, SessionNotFoundError):
+                try:
+                    await self.client.list_tools(cache_mode="bypass")
+                except MCPError:
+                    raise ConnectionError from error
+            raise
+
     async def _keep(self) -> None:
         with tempfile.TemporaryFile("w+", errors="replace") as complaints:
             try:
                 with self.scope:
                     async with AsyncExitStack() as stack:
-                        client = await stack.enter_async_context(await self._client(stack, complaints))
+                        client = await self._greet(stack, complaints)
                         await self._list(client)
                         self.client, self.scope.deadline = client, math.inf
                         self.settled.set()
@@ -165,22 +182,35 @@ class _Connection:
             finally:
                 self.settled.set()
 
-    async def _client(self, stack: AsyncExitStack, complaints: IO[str]) -> "Client":
+    async def _greet(self, stack: AsyncExitStack, complaints: IO[str]) -> "Client":
+        """The old handshake comes first: the new one, `server/discover`, crashes some servers that do not know it."""
+        from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+        try:
+            return await stack.enter_async_context(await self._client(stack, complaints, "legacy"))
+        except Exception as error:
+            if not isinstance(cause := _first(error), MCPError) or isinstance(cause, ConnectionClosedError):
+                raise
+        await stack.aclose()
+        return await stack.enter_async_context(await self._client(stack, complaints, "auto"))
+
+    async def _client(self, stack: AsyncExitStack, complaints: IO[str], mode: str) -> "Client":
         from anyio.streams.memory import MemoryObjectReceiveStream
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.oauth import BearerAuth
 
-        server = self._server
+        # A result that strays from its schema is still a result: reported as a failure, the call would be repeated.
+        server, client = self._server, partial(Client, mode=mode, validate_tool_results=False)
         if not server.command:
             auth = BearerAuth(_variable(server.token_env)) if server.token_env else None
-            return Client(server.url or "", auth=auth, keep_open_on_network_error=True)
+            return client(server.url or "", auth=auth, keep_open_on_network_error=True)
         program, *arguments = *_SWEEPING, *server.command
         env = {name: _variable(name) for name in server.env}  # the SDK adds PATH, HOME and the like
         parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=server.folder)
         streams = await stack.enter_async_context(stdio_client(parameters, complaints))  # type: ignore[arg-type]
         if isinstance(output := streams[0], MemoryObjectReceiveStream):
             self._has_exited = lambda: not output.statistics().open_send_streams
-        return Client(nullcontext(streams))
+        return client(nullcontext(streams))
 
     async def _list(self, client: "Client") -> None:
         cursors: list[str | None] = []
@@ -192,14 +222,31 @@ class _Connection:
             cursor = page.next_cursor or None
 
     def _explained(self, error: BaseException, complaints: IO[str]) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first(error)
         complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 10_000))
-        last = complaints.read().strip().splitlines()[-1:]
+        last = re.findall(r"(?m)^.*\w.*$", complaints.read())[-1:]  # a traceback may end with a rule
         text = "; it said: ".join([str(error) or type(error).__name__, *last])
         for name in filter(None, [*self._server.env, self._server.token_env]):  # the cause is kept in the log
             text = text.replace(os.environ.get(name) or f"${name}", f"${name}")
         return " ".join(text.split())[:500]
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _plain_object(schema: Json) -> Json:
+    """One object with the properties of all the schema's alternatives. The server checks how they may be combined."""
+    parts = [schema, *(part for word in ("allOf", "anyOf", "oneOf") for part in schema.get(word, []))]
+    named = {f"#/{key}/{name}": part for key in ("$defs", "definitions") for name, part in schema.get(key, {}).items()}
+    forms: dict[str, list[Json]] = {}
+    for part in (part for part in parts if isinstance(part, dict)):  # `true` is a schema too
+        for name, form in (named.get(part.get("$ref", ""), {}) | part).get("properties", {}).items():
+            if form not in forms.setdefault(name, []):
+                forms[name].append(form)
+    properties = {name: {"anyOf": found} if found[1:] else found[0] for name, found in forms.items()}
+    rest = {word: value for word, value in schema.items() if word not in _REFUSED_AT_TOP}
+    return rest | {"type": "object", "properties": properties}
 
 
 def _variable(name: str) -> str:
