@@ -188,6 +188,7 @@ async def test_a_server_on_http_gets_its_token_and_is_reached_again_after_its_de
     with serving(port):
         refused = await team_with(model, Mcp("s", url=url, token_env="WRONG"), root="other").run("Go", tasks=ONE)
         assert "`s` is not available" in refused.tasks[0].note and "let-me-in" not in refused.tasks[0].note
+        assert "Check `token_env`" in refused.tasks[0].note
         async with team_with(model, Mcp("s", url=url, token_env="TOKEN", seconds=2)).start("Go", tasks=ONE) as job:
             await until(lambda: len(model.asked(task="a")) == 2)
             with serving(port):

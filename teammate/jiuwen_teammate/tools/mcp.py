@@ -226,6 +226,8 @@ class _Connection:
         complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 10_000))
         last = re.findall(r"(?m)^.*\w.*$", complaints.read())[-1:]  # a traceback may end with a rule
         text = "; it said: ".join([str(error) or type(error).__name__, *last])
+        if self._server.url:  # the SDK does not tell the HTTP status
+            text += ". Check `token_env`, and that `url` is for streamable HTTP and not for SSE"
         for name in filter(None, [*self._server.env, self._server.token_env]):  # the cause is kept in the log
             text = text.replace(os.environ.get(name) or f"${name}", f"${name}")
         return " ".join(text.split())[:500]
