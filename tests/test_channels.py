@@ -213,6 +213,31 @@ async def test_an_answer_that_could_not_be_sent_comes_after_a_restart_with_no_ne
     assert len(model.requests) == 1
 
 
+@pytest.mark.parametrize("within", ["text", "files"])
+async def test_after_a_restart_a_reply_goes_on_where_it_was_cut_off(platform, serving, model, within):
+    answer, cut = "First. " * 700 + "Last.", []
+    team = team_script([task("a"), task("report")])
+
+    async def script(ask):
+        reply = await team(ask)
+        return answer if reply == "The answer." else reply
+
+    async def gate(text):
+        if "Last." in text if within == "text" else platform.files() and not text:
+            cut.append(text)
+            await hang()
+
+    model.script, platform.gate = script, gate
+    async with serving():
+        await platform.write("/mode team Go")
+        await until(lambda: cut)
+    platform.gate = None
+    async with serving():
+        await until(lambda: len(platform.files()) == 2)
+    assert [" ".join(platform.texts()).count(word) for word in ("First.", "Last.")] == [700, 1]
+    assert sum(bool(post.file) for post in platform.posted.values()) == 2
+
+
 async def test_only_so_many_files_are_sent(platform, serving, model):
     model.script = team_script([task(f"t{n}") for n in range(7)])
     async with serving():
@@ -356,3 +381,67 @@ async def test_feishu_reads_rich_text_and_its_longest_message_fits(platform, ser
         await platform.deliver("om_x", "post", {"title": "", "content": lines}, platform.group, mention=True)
         await platform.shows("End")
     assert model.requests[0].news == "Read this (https://example.org)"
+
+
+@pytest.mark.parametrize("platform", [Slack], indirect=True)
+async def test_slack_is_asked_for_one_address_for_each_connection_and_may_renew_it(platform, serving):
+    async with serving():
+        [socket] = await platform.connected()
+        await socket.send_json({"type": "disconnect", "reason": "refresh_requested"})
+        await until(lambda: platform.connections == 2)
+        await platform.write("/mode")
+        await platform.shows("Mode: agent")
+    assert (platform.addresses, platform.connections) == (2, 2)
+
+
+@pytest.mark.parametrize("platform", [Slack], indirect=True)
+async def test_slack_has_three_entities_and_names_a_missing_scope(platform, serving, model, caplog):
+    platform.errors = [{"error": "missing_scope", "needed": "chat:write"}]
+    command = {"text": "mode agent a?b&copy=1 &lt;", "trigger_id": "t1", "channel_id": "C1", "user_id": platform.owner}
+    async with serving():
+        await platform.deliver("slash_commands", command)
+        await platform.shows("OK")
+    assert model.requests[0].news == "a?b&copy=1 <"
+    assert "needs the scope chat:write" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("platform", "error"),
+    [(Slack, {"error": "rate_limited"}), (Feishu, {"code": 230049, "msg": "The message is being sent."})],
+    indirect=["platform"],
+)
+async def test_a_passing_error_that_looks_like_a_refusal_is_tried_again(platform, serving, error):
+    platform.errors = [error] * 2
+    async with serving():
+        await platform.write("/mode")
+        await until(lambda: platform.posted)
+    assert [post.text[:11] for post in platform.posted.values()] == ["Mode: agent"]
+
+
+@pytest.mark.parametrize("platform", [Feishu], indirect=True)
+async def test_feishu_gets_a_new_token_for_a_stale_one_and_a_message_tried_twice_once(platform, serving):
+    async with serving():
+        await platform.connected()
+        platform.token, platform.token_errors = "t-second", [{"code": 2200, "msg": "Internal Error"}]
+        platform.lost_replies, tries = 1, []
+
+        async def gate(text):
+            tries.append(text)
+
+        platform.gate = gate
+        await platform.write("/mode")
+        await until(lambda: len(tries) == 2)
+        await platform.write("/help")
+        await platform.shows("this list")
+    assert [(post.text[:11], post.code) for post in platform.posted.values()][:-1] == [("Mode: agent", [])]
+
+
+async def test_telegram_is_heard_when_its_ids_start_anew_and_its_links_keep_their_address(platform, serving, model):
+    link = {"type": "text_link", "offset": 8, "length": 4, "url": "https://example.org"}
+    platform.patience = 0.05
+    async with serving():
+        await platform.write("/mode")
+        await until(lambda: platform.offset == 0)
+        await platform.write("😀 Read this now", update=7, entities=[link])
+        await platform.shows("OK")
+    assert model.requests[0].news == "😀 Read this (https://example.org) now"

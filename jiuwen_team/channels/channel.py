@@ -55,12 +55,14 @@ class Channel:
         self._chats: dict[str, Conversation] = {}
         self._handling: dict[asyncio.Task[None], str] = {}
         self._strangers: set[str] = set()
+        self._is_open = False  # Slack gives about one connection's address a minute, so the check's is used
 
     async def check(self) -> None:
         """Wrong settings end the start. A platform that cannot be reached now does not."""
         try:
             with self._platform.faults():
                 await self._platform.open()
+            self._is_open = True
         except Later:
             return
         except Fault as fault:
@@ -77,7 +79,9 @@ class Channel:
             began, wait, reason = monotonic(), 0.0, "the connection was closed"
             try:
                 with self._platform.faults():
-                    await self._platform.open()
+                    if not self._is_open:
+                        await self._platform.open()
+                    self._is_open = False
                     await self._platform.listen(self._receive)
             except Fault as fault:
                 wait, reason = fault.seconds if isinstance(fault, Later) else 0, str(fault)
@@ -95,6 +99,8 @@ class Channel:
     def _recover(self) -> None:
         for state in all_states(self._options["root"]):
             name, _, chat = state.thread.partition(":")
+            if name == self._name and not state.owed:
+                self._line.ledger.forget_replies(chat)
             if name == self._name and (state.owed or state.queued):
                 self._conversation(chat).recover()
         for message in self._line.ledger.waiting():

@@ -12,6 +12,7 @@ from typing import Any
 import lark_oapi as lark
 from lark_oapi.api.im import v1 as im
 from lark_oapi.core.exception import ObtainAccessTokenException
+from lark_oapi.core.token import TokenManager
 from lark_oapi.ws import client as long_connection
 
 from jiuwen_team.channels.markup import Span
@@ -20,6 +21,8 @@ from jiuwen_teammate.concurrency import in_thread
 
 _STYLES = {"bold": ["bold"], "italic": ["italic"], "strike": ["lineThrough"]}
 _TOO_FAST = (230020, 99991400)
+_PASSING = (2200, 230049)  # an internal error; a message that is still being sent
+_STALE_TOKEN = 99991663
 _QUIET = lark.LogLevel.CRITICAL  # the SDK would print the connection's ticket
 
 
@@ -37,7 +40,7 @@ class Feishu(Platform):
 
     async def open(self) -> None:
         request = lark.BaseRequest.builder().http_method(lark.HttpMethod.GET).uri("/open-apis/bot/v3/info")
-        response = await _call(self._client.request, request.token_types({lark.AccessTokenType.TENANT}))
+        response = await self._call(self._client.request, request.token_types({lark.AccessTokenType.TENANT}))
         self._me = json.loads(response.raw.content)["bot"]["open_id"]
 
     async def listen(self, receive: Receive) -> None:
@@ -93,10 +96,10 @@ class Feishu(Platform):
             files=[Attachment(name=content["file_name"], key=key)] if message.message_type == "file" else [],
         )
 
-    async def send(self, chat: str, spans: list[Span]) -> None:
+    async def send(self, chat: str, spans: list[Span], key: str) -> None:
         """As a post: a card refuses more than five tables, and both cards and texts parse `<at>`."""
         paragraphs = [list(map(_element, run)) for _, run in groupby(spans, lambda span: span.style == "block")]
-        await self._post(chat, "post", {"zh_cn": {"content": paragraphs}})
+        await self._post(chat, "post", {"zh_cn": {"content": paragraphs}}, key)
 
     async def note(self, chat: str, text: str, message: str | None) -> str:
         """As a card: other messages can be edited only 20 times."""
@@ -105,40 +108,44 @@ class Feishu(Platform):
         if not message:
             return await self._post(chat, "interactive", card)
         change = im.PatchMessageRequestBody.builder().content(json.dumps(card, ensure_ascii=False)).build()
-        await _call(self._im.message.patch, im.PatchMessageRequest.builder().message_id(message).request_body(change))
+        await self._call(
+            self._im.message.patch, im.PatchMessageRequest.builder().message_id(message).request_body(change)
+        )
         return message
 
-    async def _post(self, chat: str, kind: str, content: dict[str, Any]) -> str:
-        body = im.CreateMessageRequestBody.builder().receive_id(chat).msg_type(kind)
+    async def _post(self, chat: str, kind: str, content: dict[str, Any], key: str | None = None) -> str:
+        body = im.CreateMessageRequestBody.builder().receive_id(chat).msg_type(kind).uuid(key)
         body = body.content(json.dumps(content, ensure_ascii=False, separators=(",", ":"))).build()
         request = im.CreateMessageRequest.builder().receive_id_type("chat_id").request_body(body)
-        return str((await _call(self._im.message.create, request)).data.message_id)
+        return str((await self._call(self._im.message.create, request)).data.message_id)
 
     async def upload(self, chat: str, name: str, data: bytes) -> None:
         body = im.CreateFileRequestBody.builder().file_type("stream").file_name(name).file((name, io.BytesIO(data)))
-        stored = await _call(self._im.file.create, im.CreateFileRequest.builder().request_body(body.build()))
+        stored = await self._call(self._im.file.create, im.CreateFileRequest.builder().request_body(body.build()))
         await self._post(chat, "file", {"file_key": stored.data.file_key})
 
     async def download(self, file: Attachment) -> bytes:
         message, key = file.key.split()
         request = im.GetMessageResourceRequest.builder().message_id(message).file_key(key).type("file")
-        return bytes((await _call(self._im.message_resource.get, request)).file.read())
+        return bytes((await self._call(self._im.message_resource.get, request)).file.read())
 
     def fault(self, error: Exception) -> Fault:
-        if isinstance(error, ObtainAccessTokenException) and error.code not in _TOO_FAST:
+        if isinstance(error, ObtainAccessTokenException) and error.code not in _TOO_FAST + _PASSING:
             return Unauthorized(f"{error.code}: {error.msg}")
-        return Later(str(error) or type(error).__name__)
+        return super().fault(error)
 
-
-async def _call(method: Callable[[Any], Any], builder: Any) -> Any:
-    response = await in_thread(lambda: method(builder.build()))
-    if response.success():
-        return response
-    status, reason = response.raw.status_code, f"{response.code}: {response.msg}"
-    if status == 429 or response.code in _TOO_FAST:
-        headers = {name.lower(): value for name, value in response.raw.headers.items()}
-        raise Later(reason, float(headers.get("x-ogw-ratelimit-reset", 1)))
-    raise (Later if status >= 500 else Rejected)(reason)
+    async def _call(self, method: Callable[[Any], Any], builder: Any) -> Any:
+        response = await in_thread(lambda: method(builder.build()))
+        if response.success():
+            return response
+        status, reason = response.raw.status_code, f"{response.code}: {response.msg}"
+        if status == 429 or response.code in _TOO_FAST:
+            headers = {name.lower(): value for name, value in response.raw.headers.items()}
+            raise Later(reason, float(headers.get("x-ogw-ratelimit-reset", 1)))
+        if response.code == _STALE_TOKEN:  # the SDK would go on with it for up to two hours
+            TokenManager.cache.set(f"self_tenant_token:{self._access['app_id']}", "", 0)
+            raise Later(reason)
+        raise (Later if status >= 500 or response.code in _PASSING else Rejected)(reason)
 
 
 def _text_of(element: dict[str, Any]) -> str:

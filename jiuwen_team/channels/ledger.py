@@ -1,4 +1,4 @@
-"""What a channel keeps across restarts: the messages that it has had, and each chat's progress message."""
+"""What a channel keeps across restarts: the messages that it has had, progress messages, and how far replies got."""
 
 import sqlite3
 import time
@@ -13,6 +13,7 @@ PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS messages (chat, id, at, waiting, PRIMARY KEY (chat, id));
 CREATE INDEX IF NOT EXISTS messages_by_age ON messages (at);
 CREATE TABLE IF NOT EXISTS notes (chat, team, round, message, PRIMARY KEY (chat, team));
+CREATE TABLE IF NOT EXISTS parts (chat, reply, part, PRIMARY KEY (chat, reply, part));
 """
 
 
@@ -44,3 +45,13 @@ class Ledger:
 
     def keep_note(self, chat: str, team: str, round: str, message: str) -> None:
         self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?)", [chat, team, round, message])
+
+    def sent_parts(self, chat: str, reply: str) -> set[str]:
+        rows = self._db.execute("SELECT part FROM parts WHERE chat = ? AND reply = ?", [chat, reply])
+        return {part for (part,) in rows}
+
+    def keep_part(self, chat: str, reply: str, part: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO parts VALUES (?, ?, ?)", [chat, reply, part])
+
+    def forget_replies(self, chat: str, only: str | None = None) -> None:
+        self._db.execute("DELETE FROM parts WHERE chat = ? AND reply = coalesce(?, reply)", [chat, only])

@@ -64,8 +64,8 @@ class Platform(ABC):
         """Until the connection is lost. Acknowledge a message once `receive` has returned, which it does at once."""
 
     @abstractmethod
-    async def send(self, chat: str, spans: list[Span]) -> None:
-        """Post one message. No span's text may be read as markup."""
+    async def send(self, chat: str, spans: list[Span], key: str) -> None:
+        """Post one message. No span's text may be read as markup. `key` is the same each time that it is tried."""
 
     @abstractmethod
     async def note(self, chat: str, text: str, message: str | None) -> str:
@@ -77,9 +77,9 @@ class Platform(ABC):
     @abstractmethod
     async def download(self, file: Attachment) -> bytes: ...
 
-    @abstractmethod
     def fault(self, error: Exception) -> Fault:
-        """What an error of the SDK means."""
+        """What an error of the SDK means. One that the platform does not know is taken for the network's."""
+        return Later(str(error) or type(error).__name__)
 
     async def close(self) -> None:  # noqa: B027
         """Release what the SDK holds."""

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
+from uuid import uuid4
 
 from jiuwen_team import narration
 from jiuwen_team.channels.line import Line, Pace
@@ -32,19 +35,28 @@ class Room:
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         """Long replies take turns. A short one, such as a command's, goes between their parts."""
-        text = self._line.clean(text)
-        messages = split(spans_of(text), self._platform.most_characters)
+        text, ledger = self._line.clean(text), self._line.ledger
+        messages, reply = split(spans_of(text), self._platform.most_characters), _identity(text)
+
+        async def once(part: str, send: Callable[[], Awaitable[bool]]) -> bool:
+            """After a restart, a reply goes on where it was cut off."""
+            if arrived := part in sent or await send():
+                ledger.keep_part(self._chat, reply, part)
+            return arrived
+
         async with self._floor if len(messages) > 1 else nullcontext():
-            whole = len(messages) <= MOST_MESSAGES
+            whole, sent = len(messages) <= MOST_MESSAGES, ledger.sent_parts(self._chat, reply)
             for number, message in enumerate(messages if whole else messages[:1]):
-                if not await self._send(message, self._platform.send_gap if number else 0):
+                if not await once(str(number), partial(self._send, message, self._platform.send_gap if number else 0)):
                     whole = False
                     break
-            if not whole and not await self._upload("answer.md", text.encode()):
+            if not whole and not await once("whole", partial(self._upload, "answer.md", text.encode())):
                 await self._send([Span("The reply could not be sent in full. The server's log says why.")])
-        if left := [*[file for file in files[:MOST_FILES] if not await self._share(file)], *files[MOST_FILES:]]:
+        left = [file for file in files[:MOST_FILES] if not await once(str(file), partial(self._share, file))]
+        if left := [*left, *files[MOST_FILES:]]:
             names = narration.brief(", ".join(file.name for file in left), 500)
             await self._send([Span("Not sent, but kept in the workspace: "), Span(self._line.clean(names), "code")])
+        ledger.forget_replies(self._chat, only=reply)
 
     async def show(self, job: Job) -> None:
         """The message is kept up in the background, so that neither its faults nor its last edit delay the answer."""
@@ -88,7 +100,7 @@ class Room:
     async def _send(self, message: list[Span], gap: float = 0) -> bool:
         for spans in (message, [Span(plain(message), "block")]):  # what is refused with styles may pass without
             try:
-                await self._line.call(partial(self._platform.send, self._chat, spans), self._pace, gap)
+                await self._line.call(partial(self._platform.send, self._chat, spans, uuid4().hex), self._pace, gap)
                 return True
             except Rejected as fault:
                 logger.warning("%s: a message to %s was refused: %s", self._line.name, self._chat, fault)
@@ -111,6 +123,12 @@ class Room:
             logger.warning("%s: %s was not sent to %s: %s", self._line.name, name, self._chat, fault)
             return False
         return True
+
+
+def _identity(reply: str) -> str:
+    """Without the figures of the last line: a round's spending grows after its answer, as its memory is extracted."""
+    body, _, last = reply.rpartition("\n")
+    return sha256((body + re.sub(r"[\d.,]", "", last)).encode()).hexdigest()
 
 
 async def _pause(over: asyncio.Event) -> None:

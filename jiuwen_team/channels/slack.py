@@ -1,23 +1,20 @@
 """Slack, in Socket Mode."""
 
-import asyncio
-import html
 import re
 from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
+from xml.sax.saxutils import escape, unescape  # Slack knows the same three entities as XML text
 
 import aiohttp
 from slack_sdk.errors import SlackApiError
-from slack_sdk.socket_mode.aiohttp import SocketModeClient
-from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
 from jiuwen_team.channels.markup import Span, plain
 from jiuwen_team.channels.platform import Attachment, Fault, Incoming, Later, Platform, Receive, Rejected, Unauthorized
 
 _WRONG_TOKEN = {"invalid_auth", "not_authed", "not_allowed_token_type", "account_inactive", "token_revoked"}
-_PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited", "rate_limited"}
 
 
 class Slack(Platform):
@@ -35,25 +32,22 @@ class Slack(Platform):
         self._address = (await self._web.apps_connections_open(app_token=self._app_token))["url"]
 
     async def listen(self, receive: Receive) -> None:
-        async def take(client: Any, request: SocketModeRequest) -> None:
-            if message := self._incoming(request):
-                await receive(message)
-            await client.send_socket_mode_response({"envelope_id": request.envelope_id})
+        """The SDK's client reconnects behind the channel's back, and leaks its session if closing is cut short."""
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(20)) as session,  # for the handshake
+            session.ws_connect(self._address, heartbeat=20, proxy=self._web.proxy) as socket,
+        ):
+            async for frame in socket:
+                envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {}
+                if envelope.get("type") == "disconnect":  # Slack renews a connection every few hours
+                    return
+                if "envelope_id" in envelope:
+                    if message := self._incoming(envelope["type"], envelope["payload"]):
+                        await receive(message)
+                    await socket.send_json({"envelope_id": envelope["envelope_id"]})
 
-        # The SDK would try a spent address again for ever, so reconnecting is left to the channel.
-        socket = SocketModeClient(self._app_token, web_client=self._web, auto_reconnect_enabled=False)
-        socket.wss_uri = self._address
-        socket.socket_mode_request_listeners.append(take)
-        try:
-            await asyncio.wait_for(socket.connect(), 20)  # type: ignore[no-untyped-call]
-            while await socket.is_connected():
-                await asyncio.sleep(0.5)
-        finally:
-            await socket.close()  # type: ignore[no-untyped-call]
-
-    def _incoming(self, request: SocketModeRequest) -> Incoming | None:
-        if request.type == "slash_commands":  # Slack keeps `/status` for itself, so it is `/jiuwen status`
-            given = request.payload
+    def _incoming(self, kind: str, given: dict[str, Any]) -> Incoming | None:
+        if kind == "slash_commands":  # Slack keeps `/status` for itself, so it is `/jiuwen status`
             return Incoming(
                 id=given["trigger_id"],
                 chat=given["channel_id"],
@@ -62,9 +56,9 @@ class Slack(Platform):
                 private=False,
                 mentioned=True,
             )
-        event = request.payload.get("event", {})
+        event = given.get("event", {})
         by_a_person = event.get("subtype") in (None, "file_share", "thread_broadcast") and not event.get("bot_id")
-        if event.get("type") not in ("message", "app_mention") or not by_a_person:
+        if event.get("type") not in ("message", "app_mention") or not by_a_person or "user" not in event:
             return None
         text, mentions = re.subn(rf"<@{self._me}(?:\|[^>]*)?>[:,]?", "", event.get("text", ""))
         return Incoming(
@@ -80,7 +74,7 @@ class Slack(Platform):
             ],
         )
 
-    async def send(self, chat: str, spans: list[Span]) -> None:
+    async def send(self, chat: str, spans: list[Span], key: str) -> None:
         await self._post(chat, spans)
 
     async def note(self, chat: str, text: str, message: str | None) -> str:
@@ -111,17 +105,19 @@ class Slack(Platform):
 
     def fault(self, error: Exception) -> Fault:
         if not isinstance(error, SlackApiError) or not isinstance(getattr(error.response, "data", None), dict):
-            return Later(str(error) or type(error).__name__)
+            return super().fault(error)
         status, reason = error.response.status_code, error.response.get("error", "an unknown error")
         if status == 429:
             return Later(reason, float(error.response.headers.get("Retry-After", 30)))
         if status >= 500 or reason in _PASSING:
             return Later(reason)
+        if needed := error.response.get("needed"):
+            return Rejected(f"{reason}: the app needs the scope {needed}")
         return (Unauthorized if reason in _WRONG_TOKEN else Rejected)(reason)
 
 
 def _unescaped(text: str) -> str:
-    return html.unescape(re.sub(r"<((?:https?|mailto):[^|>]*)(?:\|[^>]*)?>", r"\1", text))
+    return unescape(re.sub(r"<((?:https?|mailto):[^|>]*)(?:\|[^>]*)?>", r"\1", text))
 
 
 def _content(spans: list[Span]) -> dict[str, Any]:
@@ -130,7 +126,7 @@ def _content(spans: list[Span]) -> dict[str, Any]:
         {"type": "rich_text_preformatted" if is_block else "rich_text_section", "elements": list(map(_element, run))}
         for is_block, run in groupby(spans, lambda span: span.style == "block")
     ]
-    notice = html.escape(plain(spans)[:300], quote=False)
+    notice = escape(plain(spans)[:300])
     return {"text": notice, "parse": "none", "blocks": [{"type": "rich_text", "elements": parts}]}
 
 

@@ -37,7 +37,9 @@ class Telegram(Platform):
 
     async def listen(self, receive: Receive) -> None:
         while True:  # the next offset is the acknowledgement
-            for update in await self._bot.get_updates(self._offset, timeout=30, allowed_updates=["message"]):
+            updates = await self._bot.get_updates(self._offset, timeout=30, allowed_updates=["message"])
+            self._offset = 0  # after a quiet week ids start anew at random, perhaps below the last
+            for update in updates:
                 if update.message and (message := self._incoming(update.message)):
                     await receive(message)
                 self._offset = update.update_id + 1
@@ -46,7 +48,7 @@ class Telegram(Platform):
         if not message.from_user or message.from_user.is_bot or not (message.text or message.effective_attachment):
             return None
         mention = rf"@{self._me.username}\b(?:[:,] )?"
-        text, mentions = re.subn(mention, "", message.text or message.caption or "", flags=re.I | re.A)
+        text, mentions = re.subn(mention, "", _text_of(message), flags=re.I | re.A)
         quoted, file = message.reply_to_message and message.reply_to_message.from_user, message.document
         return Incoming(
             id=str(message.id),
@@ -60,7 +62,7 @@ class Telegram(Platform):
             else [],
         )
 
-    async def send(self, chat: str, spans: list[Span]) -> None:
+    async def send(self, chat: str, spans: list[Span], key: str) -> None:
         await self._bot.send_message(chat, plain(spans), entities=_entities(spans), link_preview_options=_NO_PREVIEW)
 
     async def note(self, chat: str, text: str, message: str | None) -> str:
@@ -91,7 +93,19 @@ class Telegram(Platform):
             return Later("too many requests", wait.total_seconds() if isinstance(wait, timedelta) else wait)
         if isinstance(error, InvalidToken):
             return Unauthorized(str(error))
-        return (Rejected if isinstance(error, BadRequest | Forbidden | ChatMigrated) else Later)(str(error))
+        if isinstance(error, BadRequest | Forbidden | ChatMigrated):
+            return Rejected(str(error))
+        return super().fault(error)
+
+
+def _text_of(message: Message) -> str:
+    """The address behind linked words is not in the text, but in an entity."""
+    units = (message.text or message.caption or "").encode("utf-16-le")
+    for entity in reversed(message.entities or message.caption_entities):
+        if entity.url:
+            end = 2 * (entity.offset + entity.length)
+            units = units[:end] + f" ({entity.url})".encode("utf-16-le") + units[end:]
+    return units.decode("utf-16-le")
 
 
 def _entities(spans: list[Span]) -> list[MessageEntity]:

@@ -24,7 +24,9 @@ class Feishu(StandIn):
         super().__init__()
         # The SDK keeps tokens by app id for as long as the process lives.
         self.secrets = {"FEISHU_APP_ID": f"cli_{secrets.token_hex(4)}", "FEISHU_APP_SECRET": "feishu-secret"}
-        self._cards = set()
+        self._cards, self._uuids = set(), {}
+        self.token, self.token_errors = "t-first", []
+        self.lost_replies = 0  # so many of the next messages are posted, but answered by a gateway's error
 
     def routes(self):
         return [
@@ -65,7 +67,9 @@ class Feishu(StandIn):
         given = await request.json()
         if [given["app_id"], given["app_secret"]] != list(self.secrets.values()):
             return web.json_response({"code": 10014, "msg": "app secret invalid"})
-        return web.json_response({"code": 0, "tenant_access_token": "t-tenant", "expire": 7200})
+        if self.token_errors:
+            return web.json_response(self.token_errors.pop(0))
+        return web.json_response({"code": 0, "tenant_access_token": self.token, "expire": 7200})
 
     async def _endpoint(self, request):
         address = f"{self.url.replace('http', 'ws')}/link?device_id=1&service_id=1"
@@ -84,8 +88,8 @@ class Feishu(StandIn):
 
     async def _call(self, request):
         path = request.match_info["path"]
-        if request.headers["Authorization"] != "Bearer t-tenant":
-            return self._error(99991663, "invalid access token")
+        if request.headers["Authorization"] != f"Bearer {self.token}":
+            return web.json_response({"code": 99991663, "msg": "invalid access token"}, status=400)
         if path == "bot/v3/info":
             return web.json_response({"code": 0, "bot": {"open_id": "ou_bot"}})
         if "/resources/" in path:
@@ -100,11 +104,15 @@ class Feishu(StandIn):
 
     async def _message(self, request, edited):
         given, id = await request.json(), edited or f"om_{self.number()}"
+        if uuid := given.get("uuid"):  # one message at most for each
+            id = self._uuids.setdefault(uuid[:50], id)
         chat = self.posted[id].chat if edited else given["receive_id"]
         kind, content = given.get("msg_type", "interactive"), json.loads(given["content"])
         if await self.must_wait(chat, given["content"]):
             limited = {"code": 99991400, "msg": "request trigger frequency limit"}
             return web.json_response(limited, status=429, headers={"x-ogw-ratelimit-reset": "1"})
+        if self.errors:
+            return web.json_response(self.errors.pop(0), status=400)
         if len(await request.read()) > 30_000:
             return self._error(230025, "the message is too long")
         if kind == "file":
@@ -125,4 +133,7 @@ class Feishu(StandIn):
             self.posted[id] = Posted(chat, text, edits=self.posted[id].edits + 1 if edited else 0)
         else:
             return self._error(230001, "unknown type")
+        if self.lost_replies:
+            self.lost_replies -= 1
+            return web.Response(status=504, text="Gateway Timeout")
         return web.json_response({"code": 0, "data": {"message_id": id}})

@@ -18,6 +18,7 @@ class Slack(StandIn):
     def __init__(self):
         super().__init__()
         self._tickets, self._uploads = set(), {}
+        self.addresses = 0  # apps.connections.open is in Tier 1: about one call a minute
 
     def routes(self):
         return [
@@ -73,6 +74,7 @@ class Slack(StandIn):
         if method == "auth.test":
             result = {"user_id": "UBOT"}
         elif method == "apps.connections.open":
+            self.addresses += 1
             self._tickets.add(ticket := str(self.number()))
             result = {"url": f"{self.url.replace('http', 'ws')}/link/{ticket}"}
         elif method == "files.getUploadURLExternal":
@@ -84,7 +86,7 @@ class Slack(StandIn):
         elif await self.must_wait(given["channel"], given["text"]):
             return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "1"})
         else:
-            result = self._post(given)
+            result = self.errors.pop(0) if self.errors else self._post(given)
         return web.json_response({"ok": "error" not in result} | result)
 
     def _post(self, given):

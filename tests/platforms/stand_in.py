@@ -31,6 +31,7 @@ class StandIn:
         self.connections = self.throttled = self.too_early = 0
         self.throttle = 0  # so many of the next messages get a 429
         self.down = False
+        self.errors = []  # the platform's own codes, with which the next messages are answered
         self.blocked = set()  # chats that have thrown the bot out
         self.gate = None  # awaited before a message is taken
         self.socket = None

@@ -21,21 +21,26 @@ class Telegram(StandIn):
     def __init__(self):
         super().__init__()
         self._updates, self._broken = [], False
+        self.offset = None
+        self.patience = 60  # seconds after which a poll ends, whatever it asked for
 
     def routes(self):
         return [web.post("/bot{token}/{method}", self._call), web.get("/file/bot{token}/{key}", self._file)]
 
-    async def write(self, text, *, chat=private, sender=owner, mention=False, file=None, id=None):
+    async def write(
+        self, text, *, chat=private, sender=owner, mention=False, file=None, id=None, update=None, entities=()
+    ):
         message = self._message(id := id or self.number(), chat)
         message["from"] = {"id": int(sender), "is_bot": False, "first_name": "Ada"}
         if mention:
             text = re.sub(r"^(/\w+)", r"\1@Jiuwen_bot", text) if text.startswith("/") else f"@jiuwen_bot {text}"
         message["caption" if file else "text"] = text
+        message["caption_entities" if file else "entities"] = entities
         if file:
             self.stored[key := f"file{id}"] = file[1]
             document = {"file_id": key, "file_unique_id": key, "file_name": file[0], "file_size": len(file[1])}
             message["document"] = document
-        self._updates.append({"update_id": (update := self.number()), "message": message})
+        self._updates.append({"update_id": (update := update or 1000 + self.number()), "message": message})
         await until(lambda: update in self.acknowledged)
         return id
 
@@ -71,14 +76,15 @@ class Telegram(StandIn):
         return result if isinstance(result, web.Response) else web.json_response({"ok": True, "result": result})
 
     async def _poll(self, request, offset, seconds):
+        self.offset = offset
         self.acknowledged |= {update["update_id"] for update in self._updates if update["update_id"] < offset}
         self._updates = [update for update in self._updates if update["update_id"] >= offset]
         with suppress(asyncio.TimeoutError):
-            await until(lambda: self._updates or self._broken, seconds)
+            await until(lambda: self._updates or self._broken, min(seconds, self.patience))
         if self._broken:
             self._broken = False
             request.transport.close()
-        return self._updates
+        return [update for update in self._updates if update["update_id"] >= offset]
 
     async def _post(self, method, form):
         chat, text = form["chat_id"], form.get("text", "")
