@@ -14,8 +14,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from jiuwen_teammate.research.citations import number
-from jiuwen_teammate.research.claims import check
+from jiuwen_teammate.research.checking.citations import number
+from jiuwen_teammate.research.checking.claims import check
 from jiuwen_teammate.research.passage import Evidence
 
 LABELS = {

@@ -9,7 +9,8 @@ from jiuwen_bus.errors import UsageError
 from jiuwen_bus.home import DATABASE, destroy
 from jiuwen_bus.values import USER, Profile
 from jiuwen_leader.roster import gather_roster, house, member_name_fault
-from jiuwen_team.workspace import Workspace, editing
+from jiuwen_team.contents.memories import memory_of
+from jiuwen_team.contents.workspace import Workspace, editing
 from jiuwen_teammate.skills import SHARED_SKILLS, skills_in
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, TEAM_MEMORY, Refused, is_versioned
@@ -67,7 +68,7 @@ async def _fill(workspace: Workspace, source: Path, imported: Imported) -> Impor
     await house(files, [Profile(name=name) for name in names if not member_name_fault(name)])
     imported.members = sorted(member.name for member in await gather_roster(files, (), ()))
     imported.skills = [skill.name for skill in await skills_in(files, SHARED_SKILLS)]
-    imported.entries = len(await workspace.memory())
+    imported.entries = len(await memory_of(workspace))
     return imported
 
 

@@ -10,7 +10,8 @@ from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Event
 from jiuwen_leader import steering
-from jiuwen_team.leading import Leading, Order
+from jiuwen_team.leading import Leading
+from jiuwen_team.order import Order
 from jiuwen_team.result import Result
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from jiuwen_bus.values import Limits, Value
 from jiuwen_leader.swarm.rules import SwarmRules
 from jiuwen_team.channels.settings import Channels
 from jiuwen_teammate.models.settings import ModelSettings
-from jiuwen_teammate.research.web import WebSettings
+from jiuwen_teammate.research.web.settings import WebSettings
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -26,8 +26,8 @@ from jiuwen_leader.swarm.turn import Turn
 from jiuwen_leader.swarm.unattended import do_task, run_unattended
 from jiuwen_team.equipment import Equipment, standing_members
 from jiuwen_team.folders import ROOT, team_folder
-from jiuwen_team.leading import MOST_GOAL_CHARACTERS
 from jiuwen_team.members import Member
+from jiuwen_team.order import MOST_GOAL_CHARACTERS
 from jiuwen_team.settings import Settings, load_settings, validated
 from jiuwen_team.team import PathLike, limits_from
 from jiuwen_teammate.agent.work import Work, Workplace

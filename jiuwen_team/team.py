@@ -15,8 +15,8 @@ from jiuwen_leader.lead import holding, require_free_lead, take_lead
 from jiuwen_team.equipment import Equipment, standing_members
 from jiuwen_team.folders import ROOT, connected, inspected, team_folder
 from jiuwen_team.job import Job
-from jiuwen_team.leading import Order
 from jiuwen_team.members import Member, ToolLike, tool
+from jiuwen_team.order import Order
 from jiuwen_team.result import Result, result_of
 from jiuwen_team.settings import Settings, load_settings, validated
 from jiuwen_teammate.models.settings import ModelSettings

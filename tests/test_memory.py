@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jiuwen_team.contents.memories import change_memory, memory_history
+from jiuwen_team.contents.workspace import editing
 from jiuwen_team.testing import call, fail
-from jiuwen_team.workspace import editing
 from jiuwen_teammate import memory
 from parts import Latch, steps, task, team_script, until
 
@@ -58,7 +59,7 @@ async def test_entries_are_replaced_and_removed_one_by_one(team, model):
         ("tone", "Casual.", "round 4"),
     ]
     async with editing(team.folder) as workspace:
-        assert [e.title for _, change, e in await workspace.memory_history() if change == "removed"] == ["Old", "Tone"]
+        assert [e.title for _, change, e in await memory_history(workspace) if change == "removed"] == ["Old", "Tone"]
 
 
 async def test_members_can_only_read_the_team_memory(team, model):
@@ -98,7 +99,7 @@ async def test_entries_added_while_the_extractor_thinks_all_survive(make_team, t
         await until(lambda: model.asked("extractor"))
         for n in range(9):
             async with editing(team.folder) as workspace:
-                await workspace.change_memory([("context", f"Note {n}", "Mine.")])
+                await change_memory(workspace, [("context", f"Note {n}", "Mine.")])
         with memory_file(team).open("a") as file:
             file.write("\n### [Decision] Typed\nBy hand.\n")
         release.set()

@@ -8,8 +8,9 @@ from aiohttp import web
 from pypdf import PdfReader
 
 from jiuwen_team import UsageError
+from jiuwen_team.contents.reports import export_file, last_report
+from jiuwen_team.contents.workspace import editing
 from jiuwen_team.testing import call, fail
-from jiuwen_team.workspace import editing
 from parts import done, read, steps, task, team_script, write
 
 REPORT = "artifacts/reports/report.md"
@@ -190,7 +191,7 @@ async def test_a_chart_is_checked_drawn_and_exported_with_its_report(make_team, 
     assert ["Drawn" in ask.news for ask in model.asked("teammate")[1:]] == [False, True]
     assert "![销量](charts/c.png)" in read(team, REPORT)
     async with editing(team.folder) as workspace:
-        page, pdf = [await workspace.export(workspace.last_report(), format) for format in ("html", "pdf")]
+        page, pdf = [await export_file(workspace, last_report(workspace), format) for format in ("html", "pdf")]
     assert b"data:image/png" in page and b"BYD sold 3,024,417" in page
     assert "比亚迪售出302万辆" in re.sub(
         r"\s", "", "".join(page.extract_text() for page in PdfReader(io.BytesIO(pdf)).pages)

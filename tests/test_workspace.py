@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jiuwen_team import Member
+from jiuwen_team.contents.workspace import editing
 from jiuwen_team.testing import call
-from jiuwen_team.workspace import editing
 from jiuwen_teammate.workspace.paths import Refused, locate
 from parts import Latch, done, read, steps, task, team_script, until, write
 

@@ -14,10 +14,11 @@ from jiuwen_leader import steering
 from jiuwen_team import narration
 from jiuwen_team.chat.conversation import Conversation, in_chat_words
 from jiuwen_team.chat.state import Mode
+from jiuwen_team.contents.memories import memory_of
+from jiuwen_team.contents.workspace import Workspace
 from jiuwen_team.folders import connected, inspected
 from jiuwen_team.result import Result, result_of
 from jiuwen_team.settings import validated
-from jiuwen_team.workspace import Workspace
 from jiuwen_teammate.skills import SHARED_SKILLS, skills_in
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import SHARED, shown
@@ -161,7 +162,7 @@ async def memory(chat: Conversation, rest: str) -> str:
     """/memory: what the team remembers, newest first"""
 
     async def read(workspace: Workspace) -> list[str]:
-        return [narration.brief(str(entry)[2:], 300) for entry in reversed(await workspace.memory())]
+        return [narration.brief(str(entry)[2:], 300) for entry in reversed(await memory_of(workspace))]
 
     return await _from_workspace(chat, read, "The team remembers nothing yet.")
 

@@ -1,7 +1,7 @@
 """The commands for what a team holds: files, memory, skills and sources."""
 
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +14,8 @@ from jiuwen_team.cli.options import Options, command
 
 if TYPE_CHECKING:
     from jiuwen_bus.state import Version
-    from jiuwen_team.workspace import Workspace
+    from jiuwen_team.contents.workspace import Workspace
+    from jiuwen_teammate.memory import Entry
 
 Member = Annotated[str | None, Option(metavar="NAME", help="A member's own, in place of the team's.")]
 
@@ -27,7 +28,7 @@ def _words(usage: str) -> Any:
 async def workspace_of(options: Options, *, writes: bool = False, fresh: bool = True) -> AsyncIterator["Workspace"]:
     """Reading needs no server. With `fresh`, and the log at hand, a person's latest edits are taken in first."""
     from jiuwen_bus.home import home_of
-    from jiuwen_team.workspace import Workspace, editing
+    from jiuwen_team.contents.workspace import Workspace, editing
     from jiuwen_teammate.workspace.files import Files
 
     folder = options.folder
@@ -101,27 +102,24 @@ async def memory(
     member: Member = None,
 ) -> None:
     """List, search and change what the team remembers."""
-    from jiuwen_teammate import memory
+    from jiuwen_team.contents.memories import change_memory, memory_history
 
     verb, *rest = words or ["list"]
     if not {"list": not rest, "history": not rest, "search": rest, "forget": rest, "add": len(rest) >= 3}.get(verb):
         raise UsageError("Write: memory [list | search QUERY | add KIND TITLE TEXT | forget TITLE | history]")
     if member and verb not in ("list", "search"):
         raise UsageError("A member's memory is plain files in its folder. Edit them there.")
-    async with workspace_of(
-        options, writes=verb in ("add", "forget"), fresh=bool(member) or verb == "history"
-    ) as workspace:
-        if verb in ("add", "forget"):
-            added = [(rest[0], rest[1], " ".join(rest[2:]))] if verb == "add" else []
-            await workspace.change_memory(added, [] if added else [" ".join(rest)])
-            return options.show({"done": True}, "Added." if added else "Forgotten. `memory history` still has it.")
-        if verb == "history":
-            changes = await workspace.memory_history()
-            data = [{"change": change, **_entry(e), "by": v.author, "at": v.at} for v, change, e in changes]
-            return options.show(data, *(f"{clock(v.at)}  {v.author} {change} {str(e)[2:]}" for v, change, e in changes))
-        entries = await (workspace.notes(member) if member else workspace.memory(options.folder))
-    if verb == "search":
-        entries = [entries[n] for n in memory.search(entries, " ".join(rest), 20)]
+    if verb in ("add", "forget"):
+        added = [(rest[0], rest[1], " ".join(rest[2:]))] if verb == "add" else []
+        async with workspace_of(options, writes=True) as workspace:
+            await change_memory(workspace, added, [] if added else [" ".join(rest)])
+        return options.show({"done": True}, "Added." if added else "Forgotten. `memory history` still has it.")
+    if verb == "history":
+        async with workspace_of(options) as workspace:
+            changes = await memory_history(workspace)
+        data = [{"change": change, **_entry(e), "by": v.author, "at": v.at} for v, change, e in changes]
+        return options.show(data, *(f"{clock(v.at)}  {v.author} {change} {str(e)[2:]}" for v, change, e in changes))
+    entries = await _entries(options, member, " ".join(rest))
     blocks = [
         f"{f'[{e.kind}] ' if e.kind else ''}{e.title} ({e.origin or 'written by hand'})\n{e.text}".strip()
         if not member
@@ -132,7 +130,18 @@ async def memory(
     return options.show([_entry(entry) for entry in entries], "\n\n".join(blocks) or nothing)
 
 
-def _entry(entry: Any) -> dict[str, str]:
+async def _entries(options: Options, member: str | None, query: str) -> Sequence["Entry"]:
+    """The team's file is enough, where there is one: a large log takes longer to open."""
+    from jiuwen_team.contents.memories import memory_in, memory_of
+    from jiuwen_teammate.memory import notes_of, search
+
+    if member or (entries := memory_in(options.folder)) is None:
+        async with workspace_of(options, fresh=bool(member)) as workspace:
+            entries = await (notes_of(workspace.files, workspace.member(member)) if member else memory_of(workspace))
+    return [entries[n] for n in search(entries, query, 20)] if query else entries
+
+
+def _entry(entry: "Entry") -> dict[str, str]:
     return {key: getattr(entry, key) for key in ("kind", "title", "text", "origin")}
 
 
@@ -141,6 +150,7 @@ async def skills(
     options: Options, words: Annotated[list[str] | None, _words("list | add FOLDER")] = None, member: Member = None
 ) -> None:
     """List the team's skills, or add one."""
+    from jiuwen_team.contents.skills import add_skill, skills_folder
     from jiuwen_teammate.skills import skills_in
     from jiuwen_teammate.workspace.paths import shown
 
@@ -151,9 +161,9 @@ async def skills(
         options.folder.mkdir(parents=True)
     async with workspace_of(options, writes=verb == "add") as workspace:
         if verb == "add":
-            name = await workspace.add_skill(Path(rest[0]), member)
+            name = await add_skill(workspace, Path(rest[0]), member)
             return options.show({"added": name}, f"Added the skill {name}.")
-        found = await skills_in(workspace.files, workspace.skills_folder(member))
+        found = await skills_in(workspace.files, skills_folder(workspace, member))
     data = [
         {"name": s.name, "description": s.description, "path": shown(s.path), "team_skill": s.for_teams} for s in found
     ]
@@ -190,10 +200,12 @@ async def export(
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="[default: its name, here]")] = None,
 ) -> None:
     """Write a report as one HTML, Word or PDF file."""
+    from jiuwen_team.contents.reports import export_file, last_report
+
     chosen: Any = (format or (output.suffix if output else "") or "html").lower().lstrip(".")
     chosen = {"word": "docx", "htm": "html"}.get(chosen, chosen)
     async with workspace_of(options) as workspace:
-        data = await workspace.export(path := path or workspace.last_report(), chosen)
+        data = await export_file(workspace, path := path or last_report(workspace), chosen)
     name = f"{Path(path).stem}.{chosen}"
     target = output / name if output and output.is_dir() else output or Path(name)
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -12,10 +12,12 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.board import file_key
 from jiuwen_bus.state import Version
+from jiuwen_team.contents import memories, reports
+from jiuwen_team.contents.skills import skills_folder
+from jiuwen_team.contents.workspace import Workspace, editing
 from jiuwen_team.export import Format, html_body
 from jiuwen_team.web.api_rounds import Body, Done, Text
 from jiuwen_team.web.site import Site, TheSite
-from jiuwen_team.workspace import Workspace, editing
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.memory import Entry, Kind, notes_of
 from jiuwen_teammate.skills import skills_in
@@ -151,7 +153,7 @@ async def preview_file(site: TheSite, team: str, path: str, version: Number = No
             with suppress(Refused):
                 text = await workspace.files.text(found)
         if text is not None and path.lower().endswith((".md", ".markdown")):
-            numbered, passages, pictures = await workspace.readable(found)
+            numbered, passages, pictures = await reports.readable(workspace, found)
             html = await in_thread(lambda: html_body(numbered, passages, lambda source: pictures.get(unquote(source))))
         versions = [_file_view(workspace, each) for each in reversed(await workspace.versions(path))]
         return Preview(_file_view(workspace, found), text, html, versions)
@@ -178,7 +180,7 @@ async def restore_file(site: TheSite, team: str, path: str, body: Restoring, age
 async def export_file(site: TheSite, team: str, path: str, format: Format = "html", agent: Agent = False) -> Response:
     """A Markdown file as one HTML, Word or PDF file."""
     async with _reading(site, team, agent) as workspace:
-        data = await workspace.export(_known(workspace, path), format)
+        data = await reports.export_file(workspace, _known(workspace, path), format)
     return _download(data, f"{posixpath.splitext(path)[0]}.{format}")
 
 
@@ -186,14 +188,16 @@ async def export_file(site: TheSite, team: str, path: str, format: Format = "htm
 async def list_memory(site: TheSite, team: str) -> list[EntryView]:
     """What the team remembers, oldest first."""
     async with _reading(site, team) as workspace:
-        return [_entry_view(entry) for entry in await workspace.memory(site.folder(team))]
+        return [_entry_view(entry) for entry in await memories.memory_of(workspace, site.folder(team))]
 
 
 @router.patch("/memory")
 async def change_memory(site: TheSite, team: str, body: MemoryChange) -> Done:
     """Add entries, and remove others by title. An entry replaces one of the same title."""
     async with _writing(site, team) as workspace:
-        await workspace.change_memory([(entry.kind, entry.title, entry.text) for entry in body.add], body.remove)
+        await memories.change_memory(
+            workspace, [(entry.kind, entry.title, entry.text) for entry in body.add], body.remove
+        )
     return Done("The memory is changed.")
 
 
@@ -205,7 +209,7 @@ async def list_members(site: TheSite, team: str) -> list[MemberView]:
         files = workspace.files
         for name, member in list(files.bus.board.members.items()):
             agent_md = (await files.data(files.version(f"{home(name)}/AGENT.md"))).decode(errors="replace")
-            skills = {skill.name: skill.description for skill in await skills_in(files, workspace.skills_folder(name))}
+            skills = {skill.name: skill.description for skill in await skills_in(files, skills_folder(workspace, name))}
             notes = [_entry_view(entry) for entry in await notes_of(files, name)]
             members.append(MemberView(name, member.role, member.model, list(member.tools), agent_md, skills, notes))
     return members

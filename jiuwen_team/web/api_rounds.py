@@ -20,7 +20,7 @@ from jiuwen_bus.values import Amount, Count
 from jiuwen_leader import steering
 from jiuwen_team.chat.state import Mode
 from jiuwen_team.folders import is_led
-from jiuwen_team.leading import MOST_GOAL_CHARACTERS
+from jiuwen_team.order import MOST_GOAL_CHARACTERS
 from jiuwen_team.web.chat import Message
 from jiuwen_team.web.directory import Listed
 from jiuwen_team.web.live import Live

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.events import Event, Spent, Started
+from jiuwen_team.contents.workspace import Workspace
 from jiuwen_team.drafts import Drafts
 from jiuwen_team.folders import inspected
-from jiuwen_team.workspace import Workspace
 from jiuwen_teammate.workspace.files import Files
 
 

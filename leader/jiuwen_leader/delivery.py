@@ -14,8 +14,8 @@ from jiuwen_leader.report import WORDS, assemble
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.language import is_chinese, length_of
 from jiuwen_teammate.models.tokens import clip
-from jiuwen_teammate.research.citations import cited_ids, count_unverified, number
-from jiuwen_teammate.research.verification import is_prose, verify
+from jiuwen_teammate.research.checking.citations import cited_ids, count_unverified, number
+from jiuwen_teammate.research.checking.verification import is_prose, verify
 from jiuwen_teammate.tools.files import text_of
 from jiuwen_teammate.workspace.paths import Refused, locate, shown
 

@@ -18,10 +18,10 @@ from jiuwen_teammate.agent.tool import Tool, TryAgain
 from jiuwen_teammate.agent.work import Work, Workplace
 from jiuwen_teammate.budget import BudgetSpent, exhausted
 from jiuwen_teammate.models.failures import RequestFailed
+from jiuwen_teammate.research.checking.support import is_borne_out, sentences_of
 from jiuwen_teammate.tools.files import READING
 from jiuwen_teammate.tools.messages import send_message
 from jiuwen_teammate.tools.research import research_tools
-from jiuwen_teammate.tools.section import is_borne_out, sentences_of
 
 logger = logging.getLogger("jiuwen_team")
 

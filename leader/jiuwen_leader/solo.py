@@ -13,7 +13,7 @@ from jiuwen_teammate.briefing import allowance, ground_rules, identity, show_not
 from jiuwen_teammate.models.failures import RequestFailed
 from jiuwen_teammate.models.tokens import count_tokens
 from jiuwen_teammate.prompts import prompt, sections
-from jiuwen_teammate.research.citations import unnumber
+from jiuwen_teammate.research.checking.citations import unnumber
 from jiuwen_teammate.research.library import show_passages
 from jiuwen_teammate.skills import SHARED_SKILLS, list_skills, skills_in
 from jiuwen_teammate.tools.files import READING, WRITING

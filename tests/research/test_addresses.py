@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from jiuwen_teammate.research.addresses import check_address, check_url, is_public
-from jiuwen_teammate.research.web import WebError
+from jiuwen_teammate.research.web.addresses import check_address, check_url, is_public
+from jiuwen_teammate.research.web.settings import WebError
 
 NOT_PUBLIC = """
     127.0.0.1 127.255.0.9 10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 169.254.169.254 100.64.0.1 100.100.100.200

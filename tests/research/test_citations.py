@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from jiuwen_teammate.research.citations import cited_ids, count_unverified, number, references, unnumber
+from jiuwen_teammate.research.checking.citations import cited_ids, count_unverified, number, references, unnumber
 from jiuwen_teammate.research.passage import Evidence
 
 LEDGER = {

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jiuwen_teammate.research.citations import cited_ids, count_unverified, number
-from jiuwen_teammate.research.claims import check, mark_unverified
+from jiuwen_teammate.research.checking.citations import cited_ids, count_unverified, number
+from jiuwen_teammate.research.checking.claims import check, mark_unverified
 from jiuwen_teammate.research.passage import Evidence
 
 SALES = 'Sales were 1,234 units in 2023, up 35%. "We grew fast. We will go on," she said. See https://example.org/more.'

@@ -12,8 +12,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from jiuwen_teammate.research.fetch import fetch
-from jiuwen_teammate.research.web import WebError, WebSettings
+from jiuwen_teammate.research.web.fetch import fetch
+from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
 LOCAL = WebSettings(allow_hosts=["localhost"])
 CHINESE = "2025年，我国新能源汽车销量达到1200万辆，同比增长35%，市场占有率继续提高，出口也保持了较快增长。"

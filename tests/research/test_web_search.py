@@ -13,8 +13,8 @@ from ddgs.base import BaseSearchEngine
 from ddgs.ddgs import DDGS
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_teammate.research.web import WebError, WebSettings
-from jiuwen_teammate.research.web_search import WebHit, check_search, search_web
+from jiuwen_teammate.research.web.search import WebHit, check_search, search_web
+from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
 KEY = "key-0123456789"
 HIT = WebHit("https://news.test/cars", "Cars", "Sales & prices rose.")
@@ -183,6 +183,6 @@ async def test_settings_that_cannot_work_name_the_way_out(settings, way_out, mon
 
 
 async def test_the_heavy_libraries_load_on_first_use():
-    code = "import sys, jiuwen_teammate.research.fetch, jiuwen_teammate.research.web_search; print(*sys.modules)"
+    code = "import sys, jiuwen_teammate.research.web.fetch, jiuwen_teammate.research.web.search; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"aiohttp", "ddgs", "trafilatura"} & set(loaded)

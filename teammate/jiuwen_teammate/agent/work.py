@@ -12,7 +12,7 @@ from jiuwen_teammate.budget import Account
 from jiuwen_teammate.models.catalog import Models
 from jiuwen_teammate.models.model import Model
 from jiuwen_teammate.research.library import Library
-from jiuwen_teammate.research.web import WebSettings
+from jiuwen_teammate.research.web.settings import WebSettings
 from jiuwen_teammate.tools.toolbox import Toolbox
 from jiuwen_teammate.workspace.files import Files
 

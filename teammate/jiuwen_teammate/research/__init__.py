@@ -1,1 +1,1 @@
-"""Sources, passages and citations."""
+"""Sources and their passages, the web, citations and charts."""

@@ -8,9 +8,9 @@ from pathlib import PurePath
 
 from jiuwen_bus.errors import TeamError, needs_extra
 from jiuwen_teammate.decoding import Unreadable, decode
+from jiuwen_teammate.research.cutting import cut
 from jiuwen_teammate.research.formats import markup, pdf, sheets, slides
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import cut
 
 logger = logging.getLogger("jiuwen_team")
 

@@ -15,7 +15,7 @@ from jiuwen_teammate.decoding import Unreadable
 from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, is_clutter, read_document
 from jiuwen_teammate.research.library import Library, Manifest, Source
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.web import WebError, WebSettings
+from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -139,7 +139,7 @@ async def _download(address: str, web: WebSettings) -> list[Passage]:
 
 async def read_page(address: str, web: WebSettings) -> tuple[str, list[Passage]]:
     """A page's final address, and its passages."""
-    from jiuwen_teammate.research.fetch import fetch
+    from jiuwen_teammate.research.web.fetch import fetch
 
     page = await fetch(address, web)
     passages = await in_thread(partial(read_document, page.name, page.data))

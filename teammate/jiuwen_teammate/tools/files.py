@@ -13,8 +13,8 @@ from jiuwen_teammate.agent.tool import TryAgain, reading_tool, tool
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.messages import well_formed
 from jiuwen_teammate.models.tokens import head
-from jiuwen_teammate.research.citations import unnumber
-from jiuwen_teammate.research.verification import is_prose, vouch_for
+from jiuwen_teammate.research.checking.citations import unnumber
+from jiuwen_teammate.research.checking.verification import is_prose, vouch_for
 from jiuwen_teammate.workspace.files import Change
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, locate, shown
 

@@ -6,7 +6,7 @@ from jiuwen_bus.values import LEADER, USER
 from jiuwen_teammate.agent.tool import Final, TryAgain, closing_tool
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.language import length_of
-from jiuwen_teammate.research.verification import is_prose, verify
+from jiuwen_teammate.research.checking.verification import is_prose, verify
 from jiuwen_teammate.tools.files import require_approval, text_of
 from jiuwen_teammate.workspace.paths import Refused, locate, shown
 

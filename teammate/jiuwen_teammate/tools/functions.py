@@ -13,7 +13,7 @@ from jiuwen_teammate.agent.tool import Approver, Signature, Tool, TryAgain, lega
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.messages import Json
-from jiuwen_teammate.research.verification import vouch_for
+from jiuwen_teammate.research.checking.verification import vouch_for
 
 
 async def run_outside(work: Work, call: Awaitable[Any]) -> str:

@@ -15,12 +15,12 @@ from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.decoding import Unreadable
 from jiuwen_teammate.models.tokens import count_tokens
 from jiuwen_teammate.research.charts import Kind, Series, draw
-from jiuwen_teammate.research.citations import cited_ids
+from jiuwen_teammate.research.checking.citations import cited_ids
 from jiuwen_teammate.research.library import show_passages
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.ranking import best
 from jiuwen_teammate.research.sources import read_page
-from jiuwen_teammate.research.web import WebError
+from jiuwen_teammate.research.web.settings import WebError
 from jiuwen_teammate.tools.files import store
 from jiuwen_teammate.workspace.paths import relative
 
@@ -47,7 +47,7 @@ async def search(work: Work, query: str) -> str:
         return show_passages(known.values())
     sightings, trouble = await library.search(query, HITS), ""
     if work.board.setup.web:
-        from jiuwen_teammate.research.web_search import search_web
+        from jiuwen_teammate.research.web.search import search_web
 
         try:
             for hit in await search_web(query, work.place.web, HITS):
@@ -108,7 +108,7 @@ async def chart(
 
 async def _source_note(work: Work, source: str, series: list[Series], caption: str) -> str:
     """A picture cannot be checked later, so its figures are checked now, and its note names the real origins."""
-    from jiuwen_teammate.research.claims import check
+    from jiuwen_teammate.research.checking.claims import check
 
     ids = cited_ids(source) or cited_ids(f"[{source}]")
     ledger = await work.place.library.look_up(ids)

@@ -6,9 +6,9 @@ from io import BytesIO
 from typing import TYPE_CHECKING
 
 from jiuwen_teammate.decoding import Unreadable, decode
+from jiuwen_teammate.research.cutting import cut
 from jiuwen_teammate.research.formats.tables import Row, to_markdown
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import cut
 
 if TYPE_CHECKING:
     from bs4 import Tag

@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import Any
 
 from jiuwen_teammate.decoding import Unreadable
+from jiuwen_teammate.research.cutting import cut_plain
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import cut_plain
 
 _PDFIUM = threading.Lock()  # it must not be entered by two threads, even for different documents
 _STAMP = 40  # characters: a scanner's mark and a page number are no text

@@ -10,10 +10,10 @@ from itertools import islice
 from typing import Any
 
 from jiuwen_teammate.decoding import Unreadable, decode
+from jiuwen_teammate.research.cutting import cut_plain
 from jiuwen_teammate.research.formats.cells import shown
 from jiuwen_teammate.research.formats.tables import Row, to_markdown
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import cut_plain
 
 MAX_CELLS = 5_000_000  # in one sheet, with the empty ones between them
 # Chinese Excel has built-in date formats that a file names by number alone, and that openpyxl takes for numbers.

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from io import BytesIO
 from typing import Any
 
+from jiuwen_teammate.research.cutting import cut_plain
 from jiuwen_teammate.research.formats.cells import shown
 from jiuwen_teammate.research.formats.tables import to_markdown
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import cut_plain
 
 
 def read_slides(data: bytes) -> list[Passage]:

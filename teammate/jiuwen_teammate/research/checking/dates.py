@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jiuwen_teammate.research.numerals import HAN_DIGIT, ORDINALS, read_number
-from jiuwen_teammate.research.prose import Span, cover
+from jiuwen_teammate.research.checking.numerals import HAN_DIGIT, ORDINALS, read_number
+from jiuwen_teammate.research.checking.prose import Span, cover
 
 
 class Date(NamedTuple):

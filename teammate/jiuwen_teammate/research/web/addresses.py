@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from yarl import URL  # aiohttp's own parser, so the host that is judged is the host that is asked
 
-from jiuwen_teammate.research.web import WebError
+from jiuwen_teammate.research.web.settings import WebError
 
 NAT64 = ip_network("64:ff9b::/96")
 GLOBAL_UNICAST = ip_network("2000::/3")

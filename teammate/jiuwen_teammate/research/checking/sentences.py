@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jiuwen_teammate.research.prose import BLOCK, BULLET, INLINE, LINE, MARKER, Span, cover
+from jiuwen_teammate.research.checking.prose import BLOCK, BULLET, INLINE, LINE, MARKER, Span, cover
 
 QUOTATION = re.compile(
     r"“[^“”]{1,2000}+”|「[^「」]{1,2000}+」|『[^『』]{1,2000}+』|‘(?:[^‘’]|’(?=[a-z])){1,2000}+’"

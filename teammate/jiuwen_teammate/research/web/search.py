@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from yarl import URL
 
 from jiuwen_bus.errors import UsageError, needs_extra
-from jiuwen_teammate.research.web import WebError, WebSettings
+from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
 # Brave's limits. Tavily's are as wide or wider, and no engine does better with more.
 MAX_CHARACTERS, MAX_WORDS, MAX_HITS = 400, 50, 20
@@ -116,7 +116,7 @@ async def _brave(query: str, settings: WebSettings, limit: int) -> list[WebHit]:
 
 async def _ask(method: str, settings: WebSettings, **options: Any) -> Any:
     """The service's JSON reply. The user chose its address, so the address rule does not apply."""
-    from jiuwen_teammate.research.web_client import proxy_for, request
+    from jiuwen_teammate.research.web.client import proxy_for, request
 
     url = _endpoint(settings)
     for tries_left in reversed(range(TRIES)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from jiuwen_teammate.research.prose import Edit
+from jiuwen_teammate.research.checking.prose import Edit
 
 _CHARACTER = r"[^\s\x00-\x1f<>\"`|\[\]()（）【】《》「」“”‘’，。；：！？、…]"
 _NEXT = r"(?<![/=])https?://"  # after / or =, an address is a part of another, as in an archive's

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from jiuwen_teammate.research.numerals import HAN_SCALE, LETTERS, SCALE_WORD, read_number
+from jiuwen_teammate.research.checking.numerals import HAN_SCALE, LETTERS, SCALE_WORD, read_number
 
 
 class Unit(NamedTuple):

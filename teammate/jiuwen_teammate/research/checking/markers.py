@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from jiuwen_teammate.research.prose import narrow
+from jiuwen_teammate.research.checking.prose import narrow
 
 UNVERIFIED = re.compile(r"[\[【［](?:unverified|未核实)[\]】］]", re.I)
 CALCULATED = re.compile(r"[\[【［(（](?:calculated|计算值)[\]】］)）]", re.I)

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from jiuwen_teammate.research import figures, links
-from jiuwen_teammate.research.markers import CALCULATED, UNVERIFIED, Marker, find_markers, unverified_mark
+from jiuwen_teammate.research.checking import figures, links
+from jiuwen_teammate.research.checking.markers import CALCULATED, UNVERIFIED, Marker, find_markers, unverified_mark
+from jiuwen_teammate.research.checking.prose import MARKER, Edit, Span, cover, edit, without_code
+from jiuwen_teammate.research.checking.sentences import QUOTATION, Sentence, sentences
+from jiuwen_teammate.research.checking.units import Given
 from jiuwen_teammate.research.passage import Evidence
-from jiuwen_teammate.research.prose import MARKER, Edit, Span, cover, edit, without_code
-from jiuwen_teammate.research.sentences import QUOTATION, Sentence, sentences
-from jiuwen_teammate.research.units import Given
 
 _Found = TypeVar("_Found", Span, Marker, links.Address)
 _OMISSION = re.compile(r"…+|\.{3,}|(?:\. ){2}\.|\[[^\[\]]*\]|[\x00\x02]+")

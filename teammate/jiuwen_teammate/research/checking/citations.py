@@ -3,9 +3,19 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from jiuwen_teammate.research.markers import UNVERIFIED, find_markers, unverified_mark
+from jiuwen_teammate.research.checking.markers import UNVERIFIED, find_markers, unverified_mark
+from jiuwen_teammate.research.checking.prose import (
+    BULLET,
+    ITEM,
+    LINE,
+    MARKER,
+    Edit,
+    cover,
+    edit,
+    missing_fence,
+    without_code,
+)
 from jiuwen_teammate.research.passage import Evidence
-from jiuwen_teammate.research.prose import BULLET, ITEM, LINE, MARKER, Edit, cover, edit, missing_fence, without_code
 
 _OUR_LIST = re.compile(
     r"^## (?:References|参考资料)\r?\n(?:\r?\n)?((?:- \[\d{1,9}\] .* \(S\d{1,30}, [^()\n]*\)\r?(?:\n|\Z))+)", re.M

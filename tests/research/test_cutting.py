@@ -4,8 +4,8 @@ import re
 import pytest
 
 from jiuwen_teammate.decoding import decode
+from jiuwen_teammate.research.cutting import MOST, cut
 from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.text import MOST, cut
 
 
 def test_english_is_cut_between_sentences():

@@ -9,10 +9,10 @@ from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.language import is_chinese
-from jiuwen_teammate.research.citations import cited_ids
-from jiuwen_teammate.research.claims import check, mark_unverified
+from jiuwen_teammate.research.checking.citations import cited_ids
+from jiuwen_teammate.research.checking.claims import check, mark_unverified
+from jiuwen_teammate.research.checking.links import addresses_in
 from jiuwen_teammate.research.library import show_passages
-from jiuwen_teammate.research.links import addresses_in
 
 TRIES = 3
 _HEADLINE = "The citation check failed."

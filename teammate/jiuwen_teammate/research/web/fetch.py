@@ -11,11 +11,11 @@ from urllib.parse import unquote, urljoin
 from yarl import URL
 
 from jiuwen_bus.errors import UsageError, needs_extra
-from jiuwen_teammate.research.addresses import check_url
-from jiuwen_teammate.research.web import WebError, WebSettings
+from jiuwen_teammate.research.web.addresses import check_url
+from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
 if TYPE_CHECKING:
-    from jiuwen_teammate.research.web_client import Response
+    from jiuwen_teammate.research.web.client import Response
 
 MAX_REDIRECTS = 10
 ENDINGS = {
@@ -51,7 +51,7 @@ class Page(NamedTuple):
 
 async def fetch(url: str, settings: WebSettings) -> Page:
     """Download a public address. An HTML page comes back as Markdown."""
-    from jiuwen_teammate.research.web_client import proxy_for
+    from jiuwen_teammate.research.web.client import proxy_for
 
     start = check_url(url, settings.allow_hosts)
     unused_proxy = not settings.fetch_by_proxy and proxy_for(start)
@@ -66,7 +66,7 @@ async def fetch(url: str, settings: WebSettings) -> Page:
 
 
 async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Response"]:
-    from jiuwen_teammate.research.web_client import get_public
+    from jiuwen_teammate.research.web.client import get_public
 
     for _ in range(MAX_REDIRECTS + 1):
         reply = await get_public(url, settings)

@@ -4,9 +4,18 @@ import re
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
-from jiuwen_teammate.research.numerals import CHINESE, DIGITS, ENGLISH, GAP, LETTERS, ORDINALS, Number, read_number
-from jiuwen_teammate.research.prose import Span
-from jiuwen_teammate.research.units import CURRENCY, PERCENT, UNIT, UNITS, Given, Unit
+from jiuwen_teammate.research.checking.numerals import (
+    CHINESE,
+    DIGITS,
+    ENGLISH,
+    GAP,
+    LETTERS,
+    ORDINALS,
+    Number,
+    read_number,
+)
+from jiuwen_teammate.research.checking.prose import Span
+from jiuwen_teammate.research.checking.units import CURRENCY, PERCENT, UNIT, UNITS, Given, Unit
 
 
 class Reading(NamedTuple):

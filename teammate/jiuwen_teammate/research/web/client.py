@@ -10,8 +10,8 @@ import aiohttp
 from aiohttp.abc import ResolveResult
 from yarl import URL
 
-from jiuwen_teammate.research.addresses import check_address
-from jiuwen_teammate.research.web import WebError, WebSettings
+from jiuwen_teammate.research.web.addresses import check_address
+from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
 USER_AGENT = "Mozilla/5.0 (compatible; JiuwenTeam)"
 

@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jiuwen_teammate.research.amounts import Amount, Reading, find_amounts, lower, readings
-from jiuwen_teammate.research.dates import Date, find_dates
+from jiuwen_teammate.research.checking.amounts import Amount, Reading, find_amounts, lower, readings
+from jiuwen_teammate.research.checking.dates import Date, find_dates
+from jiuwen_teammate.research.checking.prose import INLINE, Span, cover, narrow
+from jiuwen_teammate.research.checking.units import PERCENT, Given, given_in
 from jiuwen_teammate.research.passage import Evidence
-from jiuwen_teammate.research.prose import INLINE, Span, cover, narrow
-from jiuwen_teammate.research.units import PERCENT, Given, given_in
 
 Fact = tuple[str, float]  # a kind of figure and its value: ("watt", 5e9), ("year", 2023)
 Want = tuple[str, float, float]  # a kind, and the least and most that its value may be

@@ -1,0 +1,1 @@
+"""Citations: checking claims against their passages, and numbering them."""
