@@ -1,17 +1,23 @@
 """An after-sales desk: four agents that hand a customer's conversation to each other, over a small order table.
 
-    python examples/after_sales.py [MODEL]
+    .venv/bin/python examples/after_sales.py [MODEL]
 
 Try "Where is order O-7?", then "Please refund order O-9". A refund waits for your approval.
+The orders are kept in orders.db, in the current folder.
 """
 
 import asyncio
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from typing import Annotated
+
+from prompt_toolkit import PromptSession
+from pydantic import Field
 
 from jiuwen_team import Member, Swarm, TeamError, TryAgain, tool
 
+OrderId = Annotated[str, Field(pattern=r"^O-[0-9]{1,6}$")]
 ORDERS = [
     ("O-7", "kettle", 39, "in transit", "Leipzig depot, due on Friday"),
     ("O-9", "desk lamp", 54, "delivered", "handed to the customer"),
@@ -27,15 +33,15 @@ def query(sql: str, *values: object) -> list[dict[str, object]]:
 
 
 @tool(repeatable=True, scopes=["orders:read"])
-def find_order(order_id: str) -> dict[str, object]:
+def find_order(order_id: OrderId) -> dict[str, object]:
     """An order's item, price, status and whereabouts."""
-    if not (rows := query("SELECT * FROM orders WHERE id = ?", order_id.strip().upper())):
-        raise TryAgain(f"There is no order {order_id}. Ask the customer for its id, such as O-7.")
+    if not (rows := query("SELECT * FROM orders WHERE id = ?", order_id)):
+        raise TryAgain(f"There is no order {order_id}. Ask the customer to check its id.")
     return rows[0]
 
 
 @tool(approval="user", scopes=["orders:write"])
-def refund(order_id: str) -> str:
+def refund(order_id: OrderId) -> str:
     """Refund an order that was delivered."""
     order = find_order(order_id)
     if not query(
@@ -61,8 +67,9 @@ AGENTS = [
 
 
 async def ask(prompt: str) -> str:
-    print(prompt, end="", flush=True)
-    return (await asyncio.to_thread(sys.stdin.readline)).strip()
+    if sys.stdin.isatty():
+        return await PromptSession[str]().prompt_async(prompt)
+    return input(prompt)
 
 
 async def main(model: str | None) -> None:
@@ -77,6 +84,7 @@ async def main(model: str | None) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else None))
+        with suppress(EOFError, KeyboardInterrupt):
+            asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else None))
     except TeamError as error:
         sys.exit(str(error))

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 from jiuwen_bus.addresses import EMBEDDED
-from jiuwen_bus.errors import TeamError
+from jiuwen_bus.errors import TeamError, install_command
 from jiuwen_bus.home import home_of
 from jiuwen_bus.replay import accepted_events
+from jiuwen_team.equipment import Equipment
 from jiuwen_team.folders import inspected
 from jiuwen_team.narration import counted
 from jiuwen_team.team import Team
@@ -18,7 +19,6 @@ from jiuwen_teammate.models.messages import Reply
 from jiuwen_teammate.models.model import PROBE
 from jiuwen_teammate.models.settings import default_model
 from jiuwen_teammate.tools.shell import Shell
-from jiuwen_teammate.tools.toolbox import Toolbox
 
 _EXTRAS = {
     "local": "xllamacpp",
@@ -27,6 +27,10 @@ _EXTRAS = {
     "charts": "matplotlib",
     "export": "typst",
     "mcp": "mcp",
+    "serve": "fastapi",
+    "feishu": "lark_oapi",
+    "slack": "slack_sdk",
+    "telegram": "telegram",
 }
 
 
@@ -56,18 +60,12 @@ async def examine(team: Team) -> AsyncIterator[Check]:
     yield await _try("bus", _bus(team))
     if team.folder.exists():
         yield await _try("team", _log(team))
-    toolbox = equipment.toolbox()
     granted = [*equipment.grantable, *(name for profile in equipment.profiles for name in profile.tools)]
-    try:
-        for name in dict.fromkeys([*(equipment.settings.tools.keys() & equipment.tables.keys()), *granted]):
-            yield await _try(f"tool {name}", _tool(toolbox, name))
-    finally:
-        await toolbox.close()
+    for name in dict.fromkeys([*(name for name in equipment.settings.tools if name in equipment.tables), *granted]):
+        yield await _try(f"tool {name}", _tool(equipment, name))
     for extra, module in _EXTRAS.items():
         present = find_spec(module) is not None
-        yield Check(
-            "ok" if present else "absent", f"extra {extra}", "installed" if present else f"pip install '.[{extra}]'"
-        )
+        yield Check("ok" if present else "absent", f"extra {extra}", "installed" if present else install_command(extra))
 
 
 async def _try(subject: str, check: Awaitable[str]) -> Check:
@@ -102,8 +100,12 @@ async def _log(team: Team) -> str:
         return f"{team.name} has {counted(len([None async for _ in accepted_events(bus.log)]), 'event')}, all readable"
 
 
-async def _tool(toolbox: Toolbox, name: str) -> str:
-    names = ", ".join(tool.spec.name for tool in await toolbox.granted([name]))
-    if isinstance(shell := toolbox.sources[name], Shell):
-        return f"no sandbox ({shell.fault}), so each command waits for your approval" if shell.fault else "sandboxed"
+async def _tool(equipment: Equipment, name: str) -> str:
+    source = equipment.source(name)
+    try:
+        names = ", ".join(tool.spec.name for tool in await source.tools())
+    finally:
+        await source.close()
+    if isinstance(source, Shell):
+        return f"no sandbox ({source.fault}), so each command waits for your approval" if source.fault else "sandboxed"
     return names or "it offers no tools"

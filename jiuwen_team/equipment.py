@@ -55,7 +55,7 @@ class Equipment:
 
     def toolbox(self) -> Toolbox:
         """Nothing is started until a member needs it."""
-        return Toolbox({name: self._source(name, table) for name, table in self.tables.items()} | self.functions)
+        return Toolbox({name: self.source(name) for name in (*self.tables, *self.functions)})
 
     def _profile(self, member: Member) -> Profile:
         """Only what was given is set, so that AGENT.md can supply the rest."""
@@ -93,7 +93,10 @@ class Equipment:
             raise UsageError(f"The name of the tool `{function.name}` is taken. Give it another: tool(name=…).")
         return function.name
 
-    def _source(self, name: str, table: ToolSettings) -> ToolSource:
+    def source(self, name: str) -> ToolSource:
+        if name in self.functions:
+            return self.functions[name]
+        table = self.tables[name]
         options: dict[str, Any] = table.model_dump(include={"approval", "repeatable"}, exclude_unset=True)
         options |= {"scopes": frozenset(table.scopes)} if table.scopes else {}
         folder = self.settings.path(".")

@@ -22,6 +22,7 @@ from jiuwen_team.workplaces import open_workplace
 from jiuwen_teammate.agent.work import Workplace
 from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.concurrency import first_of
+from jiuwen_teammate.models.catalog import Models
 from jiuwen_teammate.models.settings import default_model
 from jiuwen_teammate.names import no_such
 from jiuwen_teammate.research.sources import name_sources, refresh_sources
@@ -45,8 +46,8 @@ class Leading:
         order.check()
         self._sources = name_sources(team.sources)
         is_new = not (team.folder / DATABASE).exists()
-        if is_new and order.goal and not team.equipment.model:
-            default_model()  # fail before anything is made
+        if is_new and order.goal:  # fail before anything is made
+            Models(team.equipment.models).check(team.equipment.model or default_model())
         log = await open_log(team.folder, team.bus, create=order.goal is not None, copy=True)
         async with (
             Bus.open(log) as bus,

@@ -1,5 +1,6 @@
 """team.toml."""
 
+import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,6 +18,11 @@ from jiuwen_teammate.research.web.settings import WebSettings
 M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_FILE = Path("team.toml")
+_SLIPS = {
+    r"^\s*```": "Remove the ``` lines.",
+    r'"[^"]*\\': "Put a Windows path in single quotes.",
+    "[“”‘’＝，［］]": "Quotation marks, commas, brackets and = must be the plain ASCII ones.",
+}
 
 
 class MemberSettings(Value):
@@ -88,15 +94,23 @@ def load_settings(file: str | Path | None) -> Settings:
     if file is None and not path.exists():
         return Settings()
     try:
-        settings = validated(Settings, tomllib.loads(path.read_text("utf-8-sig")), f"{path}: ")
+        settings = validated(
+            Settings, tomllib.loads(text := path.read_text("utf-8-sig").replace("\xa0", " ")), f"{path}: "
+        )
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise UsageError(f"Cannot read {path}: save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        raise UsageError(f"{path} is not valid TOML: {error}.{_hint(text, str(error))}") from None
     settings._folder = path.resolve().parent
     return settings
+
+
+def _hint(text: str, error: str) -> str:
+    """For the slips that TOML's own message does not name. The line is not quoted: it might hold a password."""
+    line = text.split("\n")[int(found[1]) - 1] if (found := re.search(r"at line (\d+)", error)) else ""
+    return next((f" {hint}" for slip, hint in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def validated(model: type[M], values: Any, where: str = "") -> M:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.bus import Bus
+from jiuwen_bus.events import Claimed, Completed, Event, Failed, Released, Reviewed
 from jiuwen_bus.home import home_of, open_log
 from jiuwen_bus.log import Log
 from jiuwen_team.folders import team_folders
+from jiuwen_team.narration import progress_line
 from jiuwen_team.team import Team
 from jiuwen_team.workplaces import open_workplace
 from jiuwen_teammate.concurrency import first_of
@@ -38,8 +40,7 @@ async def work_for_teams(team: Team, *, every_team: bool) -> None:
 
     async def serve(key: str, name: str) -> None:
         log = await (JetStreamLog.open(await Server.connect(address), key) if server else open_log(Path(key), None))
-        logger.info("Working for team %s.", name)
-        await _work(log, team)
+        await _work(log, team, name)
 
     logger.info("Waiting for tasks on %s.", server.address if server else "the embedded log")
     try:
@@ -62,8 +63,17 @@ async def work_for_teams(team: Team, *, every_team: bool) -> None:
             await server.close()
 
 
-async def _work(log: Log, team: Team) -> None:
+async def _work(log: Log, team: Team, name: str) -> None:
+    own: set[str] = set()
+
+    def tell(event: Event) -> None:
+        if isinstance(event, Claimed):
+            (own.add if event.process == log.process else own.discard)(event.task)
+        if isinstance(event, Claimed | Completed | Failed | Reviewed | Released) and event.task in own:
+            logger.info("Team %s, %s", name, progress_line(event))
+
     async with Bus.open(log) as bus, open_workplace(bus, team.equipment) as place:
+        bus.listen(tell)
         place.model = team.equipment.model
         if place.model:
             await place.models.get(place.model)

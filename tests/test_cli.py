@@ -69,7 +69,12 @@ def test_json_is_one_object_whose_usage_includes_the_extraction(cli, model):
         (["run", "Go", "--bus", "http://x"], None, 2, "nats://"),
         (["run", "Go", "--bus", "nats://me:hunter2@127.0.0.1:{port}"], None, 1, "Cannot reach the bus at nats://127"),
         (["run", "Go", "--config", "none.toml"], None, 2, "none.toml"),
+        (["run", "Go", "--bus", "nats:/127.0.0.1:{port}"], None, 2, "such as nats://"),
+        (["export", "--format", "pdf", "-o", "a.docx"], None, 2, "does not fit the name a.docx"),
         (["run", "Go"], "model = ", 2, "not valid TOML"),
+        (["run", "Go"], "```toml\n[limits]\n```", 2, "Remove the ``` lines"),
+        (["run", "Go"], 'sources = ["C:\\Users"]', 2, "in single quotes"),
+        (["run", "Go"], "sources = [“a”]", 2, "plain ASCII"),
         (["run", "Go"], "[limits]\nparalel = 2", 2, "`limits.paralel`. The nearest known key is `parallel`"),
         (["run", "Go"], '[models.x]\nid = "openai:x"\napi_key = "hunter2"', 2, "`api_key_env`"),
         (["run", "Go"], '[members.a]\ntools = ["nothing"]', 2, "no tool `nothing`"),
@@ -168,3 +173,14 @@ def test_memory_is_added_searched_and_forgotten(cli):
     assert "Did you mean `Units`" in cli("memory", "forget", "Unit", status=2).err
     cli("memory", "forget", "units")
     assert "metric" not in cli("memory").out and "user removed [lesson] Units" in cli("memory", "history").out
+
+
+def test_doctor_goes_on_past_a_tool_that_cannot_be_loaded(cli, tmp_path):
+    (tmp_path / "team.toml").write_text('[tools.a]\npython\xa0= "nowhere:a"\n[tools.b]\npython = "os:getcwd"', "utf-8")
+    assert re.search(r"ok +model.*failed +tool a.*nowhere.*ok +tool b.*extra serve", cli("doctor", status=2).out, re.S)
+
+
+def test_a_run_with_no_key_leaves_no_team(cli, tmp_path):
+    keyless = {"OPENAI_BASE_URL": "", "OPENAI_API_KEY": ""}
+    assert "needs a key" in cli("run", "Go", env=keyless, status=2).err
+    assert not (tmp_path / ".agent_teams").exists()

@@ -68,7 +68,7 @@ def test_the_after_sales_example_refunds_an_order_once(model):
     def script(ask):
         if ask.member == "front_desk":
             return call("handoff", target="refunds", reason="A refund")
-        return ask.news if ask.messages[-1].role == "tool" else call("refund", order_id="o-9")
+        return ask.news if ask.messages[-1].role == "tool" else call("refund", order_id="O-9")
 
     model.script = script
     said = run_python(model, ROOT / "examples/after_sales.py", typed="Refund O-9\ny\nAgain\ny\n")

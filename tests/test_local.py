@@ -79,3 +79,16 @@ async def test_a_small_model_lists_sections_and_only_what_its_passages_bear_out_
         r"## Tides\n\nThe moon causes tides \[1\].\n\n## Waves\n\nWind causes waves of 3 metres \[2\].", report
     )
     assert (result.answer, "community" in report, result.usage.calls) == ("The moon causes tides.", False, 6)
+
+
+async def test_a_small_model_picks_among_the_sources_headings_and_is_shown_only_prose(make_team, model, tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    for name in (names := ["Tides", "Waves", "Salt", "Reefs", "Whales", "Ports"]):
+        (folder / f"{name}.md").write_text(f"# {name}\n{name} matter to sailors.\n```\ncode\n```\n| a | b |\n|---|---|")
+    outline = {"title": "Sea", "sections": [{"heading": name} for name in names[:3]]}
+    section = {"paragraphs": [{"source": "S1", "text": "Nonsense."}]}
+    model.script = lambda ask: json.dumps(section if "Your section" in ask.text else outline)
+    await (team := make_team(model=model.settings(small=True), sources=[folder])).run("Explain the sea")
+    sections = model.requests[0].body["response_format"]["json_schema"]["schema"]["properties"]["sections"]
+    assert set(sections["items"]["properties"]["heading"]["enum"]) == set(names)
+    assert re.search(r"## Waves\n\nWaves matter to sailors \[\d\].\n\n", read(team, "artifacts/reports/report.md"))

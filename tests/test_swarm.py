@@ -1,4 +1,5 @@
 import asyncio
+import json
 import subprocess
 
 import pytest
@@ -263,3 +264,21 @@ def test_a_turn_survives_a_kill_and_the_log_shows_its_trail(cli, model, bus):
     assert "This is tech." in cli("chat", "--thread", "u42", typed="I cannot log in\n").out
     assert [ask.member for ask in model.answered] == ["desk", "tech"]
     assert "desk -> tech: Login trouble; completed: ['Checked u42']" in cli("log", "--thread", "u42").out
+
+
+async def test_a_small_model_looks_up_first_has_each_tool_once_and_cannot_hand_back(model):
+    def script(ask):
+        schema = json.dumps(ask.body.get("response_format"))
+        offered.append([name for name in ("look_up", "refund", "handoff") if f'"const": "{name}"' in schema])
+        return [
+            '{"tool": "handoff", "arguments": {"target": "refunds", "reason": "Money"}}',
+            '{"order": "O-9"}',
+            '{"tool": "refund", "arguments": {"order": "O-9"}}',
+            "It is refunded.",
+        ][len(offered) - 1]
+
+    model.script, offered = script, []
+    reply = await Swarm(DESK, model=model.settings(small=True)).reply("Refund O-9")
+    assert (reply.agent, reply.text) == ("refunds", "It is refunded.")
+    assert offered == [["look_up", "handoff"], [], ["refund"], []]
+    assert all(part in model.requests[-1].news for part in ("card 4242", "Refunded O-9."))

@@ -13,7 +13,7 @@ def server_addresses(url: str) -> list[str]:
     for item in url.split(","):
         try:
             parts = urlsplit(item.strip() if "://" in item else f"nats://{item.strip()}")
-            if parts.scheme not in ("nats", "tls") or not parts.hostname:
+            if parts.scheme not in ("nats", "tls") or not parts.hostname or parts.path.strip("/"):
                 raise ValueError
             addresses.append(f"{parts.scheme}://{parts.netloc}{'' if parts.port else ':4222'}")
         except ValueError:

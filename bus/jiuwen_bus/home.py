@@ -21,7 +21,7 @@ DATABASE = "team.db"
 
 def no_such_team(folder: Path) -> UsageError:
     known = sorted(path.parent.name for path in folder.parent.glob(f"*/{DATABASE}"))
-    hint = f"The teams here: {', '.join(known)}." if known else "Start one with `jiuwen-team run GOAL`."
+    hint = f"Name one with --team: {', '.join(known)}." if known else "Start one with `jiuwen-team run GOAL`."
     return UsageError(f"There is no team `{folder.name}` in {folder.parent}. {hint}")
 
 

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import re
 import ssl
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -30,6 +32,8 @@ _LASTING = {10023, 10028, 10047, 10054, 10077}  # out of memory or storage, a me
 _NOT_ENABLED = {10039, 10076}
 _TOO_FEW_NODES = {10005, 10023}
 _NO_CLUSTER = 10074
+# A server that refuses the credentials hangs up, often before the client has read why. Its next write then fails.
+_REFUSED = re.compile("authoriz|authentication|broken pipe|connection lost", re.I)
 
 
 class StoredTeam(NamedTuple):
@@ -69,10 +73,10 @@ class Server:
     @classmethod
     async def connect(cls, url: str) -> "Server":
         addresses, address = server_addresses(url), public_address(url)
-        errors: list[Exception] = []
+        errors: deque[Exception] = deque(maxlen=2 * len(addresses))
 
         async def note(error: Exception) -> None:
-            errors[:] = [error]
+            errors.append(error)
 
         try:
             client = await nats.connect(
@@ -87,7 +91,7 @@ class Server:
             )
         except (nats.errors.Error, OSError) as error:
             cause = errors[-1] if errors else error
-            if "authoriz" in str(cause).lower():
+            if any(_REFUSED.search(str(each)) for each in (*errors, error)):
                 raise UsageError(
                     f"{address} refused the credentials. Set NATS_USER and NATS_PASSWORD, NATS_TOKEN or NATS_CREDS."
                 ) from error

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Member = Annotated[str | None, Option(metavar="NAME", help="A member's own, in place of the team's.")]
 
+_FORMATS = {"html": "html", "htm": "html", "docx": "docx", "word": "docx", "pdf": "pdf"}
+
 
 def _words(usage: str) -> Any:
     return Argument(metavar=f"[{usage}]", show_default=False)
@@ -202,8 +204,10 @@ async def export(
     """Write a report as one HTML, Word or PDF file."""
     from jiuwen_team.contents.reports import export_file, last_report
 
-    chosen: Any = (format or (output.suffix if output else "") or "html").lower().lstrip(".")
-    chosen = {"word": "docx", "htm": "html"}.get(chosen, chosen)
+    asked, ending = (name.lower().lstrip(".") for name in (format or "", output.suffix if output else ""))
+    chosen: Any = _FORMATS.get(name := asked or ending or "html", name)
+    if _FORMATS.get(ending, chosen) != chosen:
+        raise UsageError(f"--format {asked} does not fit the name {output}. Leave --format out, or change the name.")
     async with workspace_of(options) as workspace:
         data = await export_file(workspace, path := path or last_report(workspace), chosen)
     name = f"{Path(path).stem}.{chosen}"

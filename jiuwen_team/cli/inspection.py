@@ -31,15 +31,20 @@ def clock(at: float) -> str:
 @command()
 async def teams(options: Options) -> None:
     """List the teams in this folder, and those on --bus."""
+    from jiuwen_bus.replay import thread_topics
     from jiuwen_team.folders import inspected, team_folders
-    from jiuwen_team.narration import brief
+    from jiuwen_team.narration import brief, padded
 
     rows = []
     for folder in team_folders(ROOT):
         try:
             async with inspected(folder) as bus:
                 round = bus.board.round
-                state = (round.number, round.status, round.goal) if round else (0, "new", "")
+                state = (
+                    (round.number, round.status, round.goal)
+                    if round
+                    else (0, "swarm" if thread_topics(bus.log) else "new", "")
+                )
         except TeamError as error:
             state = (0, "damaged", str(error))
         rows.append(dict(zip(("team", "round", "status", "goal"), (folder.name, *state), strict=True)))
@@ -53,10 +58,10 @@ async def teams(options: Options) -> None:
         finally:
             await server.close()
         rows += [{"team": team.name, "round": 0, "status": "on the bus", "goal": f"id {team.id}"} for team in elsewhere]
-    lines = [
-        f"{row['team']!s:20} round {row['round']!s:4} {row['status']!s:11} {brief(str(row['goal']), 70)}"
-        for row in rows
-    ]
+    lines = []
+    for team, number, status, goal in (row.values() for row in rows):
+        latest = f"round {number}" if number else ""
+        lines.append(f"{padded(str(team), 20)} {latest:10} {status!s:11} {brief(str(goal), 70)}".rstrip())
     options.show(rows, *lines or ["There are no teams here. Start one with `jiuwen-team run GOAL`."])
 
 

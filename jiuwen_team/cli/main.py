@@ -6,12 +6,28 @@ import os
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
+
+from typer import Exit, Option
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_team.cli.options import app
 
 for _commands in ("rounds", "steering", "inspection", "contents", "setup", "serving"):
     import_module(f"jiuwen_team.cli.{_commands}")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"jiuwen-team {import_module('importlib.metadata').version('jiuwen-team')}")
+        raise Exit
+
+
+@app.callback()
+def _before(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the release.")] = False,
+) -> None:
+    pass
 
 
 class _Notes(logging.Handler):
@@ -34,6 +50,8 @@ def main() -> None:
     logger.addHandler(_Notes())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    # nats-py makes asyncio say this whenever a server closes a connection with TLS.
+    logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in str(record.msg))
     try:
         app(prog_name="jiuwen-team")
     except TeamError as error:

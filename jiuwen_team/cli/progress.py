@@ -5,9 +5,8 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jiuwen_bus.events import Asked, Event, Sent
@@ -25,11 +24,6 @@ if TYPE_CHECKING:
 _COLOURS = {"running": "cyan", "waiting": "yellow", "review": "magenta", "done": "green", "failed": "red"}
 _ORDER = ("waiting", "running", "review", "failed", "ready", "blocked", "done", "cancelled")
 _BAR = 30
-
-
-def with_files(text: str, files: Sequence[Path]) -> str:
-    listed = "".join(f"\n  {os.path.relpath(path)}" for path in files)
-    return f"{text}\n\nFiles:{listed}".strip() if files else text
 
 
 class Progress:
@@ -110,7 +104,12 @@ class Progress:
         )
         said = "" if round.active else " ".join(self._drafts.get("", "")[-200:].split())[-100:]
         return Group(
-            Text(printable(f"{job.team.name}, round {round.number}: {brief(round.goal, 70)}"), "bold", no_wrap=True),
+            Text(
+                printable(f"{job.team.name}, round {round.number}: {brief(round.goal, 300)}"),
+                "bold",
+                no_wrap=True,
+                overflow="ellipsis",
+            ),
             *[table] * bool(tasks),
             Text(f"{state} · {spending(round.usage)} · {duration(round.seconds(now))}"),
             *[Text(printable(said), "dim", no_wrap=True)] * bool(said),

@@ -64,7 +64,8 @@ async def redo(
 
 
 async def _lead(options: Options, team: "Team", goal: str | None, **order: Any) -> int:
-    from jiuwen_team.cli.progress import Progress, answer_questions, with_files
+    from jiuwen_team.cli.output import print_answer
+    from jiuwen_team.cli.progress import Progress, answer_questions
     from jiuwen_team.narration import summary_line
     from jiuwen_team.result import EXIT_STATUS, result_of
     from jiuwen_teammate.concurrency import first_of
@@ -75,7 +76,7 @@ async def _lead(options: Options, team: "Team", goal: str | None, **order: Any) 
             await first_of(job.answer(), progress.show(job), answer_questions(job, progress, attended))
             delivered = await job.answer()
             if not options.json:
-                options.show(None, with_files(delivered.answer, delivered.files))
+                print_answer(delivered.answer, delivered.files)
             result = await job.result()
         except TeamError:
             if options.json and job.board.current.open:

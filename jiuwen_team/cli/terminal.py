@@ -1,6 +1,5 @@
 """A conversation in the terminal, or on a pipe."""
 
-import os
 import sys
 import time
 from collections.abc import Sequence
@@ -9,40 +8,26 @@ from typing import Any
 
 from jiuwen_bus.events import Asked, Sent
 from jiuwen_team.chat.conversation import Conversation
-from jiuwen_team.cli.progress import with_files
+from jiuwen_team.cli.output import print_answer
 from jiuwen_team.drafts import Drafts
 from jiuwen_team.job import Job
 from jiuwen_team.narration import brief, duration, printable, progress_line, spending
 from jiuwen_teammate.concurrency import in_thread
 
-_STYLES = {"bold": 1, "italic": 3, "link": 4, "strike": 9, "code": 36, "block": 36}  # ANSI's numbers
-
 
 class Terminal:
     def __init__(self) -> None:
-        self._styled = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
         self.drafts = Drafts()
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         self.drafts.clear()
-        shown = _with_styles(text) if self._styled else printable(text)
-        print(
-            with_files(shown, [Path(printable(str(file))) for file in files]),
-            end="\n\n" if self._styled else "\n",
-            flush=True,
-        )
+        print_answer(text, files)
 
     async def show(self, job: Job) -> None:
         await job.bus.log.hear(self.drafts.hear)
         async for event in job.events():
             if not (job.board.current.start.solo or isinstance(event, Asked | Sent)) and (line := progress_line(event)):
                 print(printable(f"  {line}"), file=sys.stderr, flush=True)
-
-
-def _with_styles(markdown: str) -> str:
-    from jiuwen_team.channels.markup import spans_of
-
-    return "".join(f"\x1b[{_STYLES.get(span.style, 0)}m{printable(span.text)}\x1b[0m" for span in spans_of(markdown))
 
 
 async def converse(thread: str, team: str | None, options: dict[str, Any]) -> int:

@@ -25,7 +25,8 @@ async def first_prompt(work: Work) -> tuple[str, str]:
     if work.model.small:
         rules = await text_at(work, _OUTLINE) or "You plan a document."
         system = sections(rules.strip(), "用中文写。" * is_chinese(round.goal), await team_memory(work))
-        subjects = await _subjects(work)  # under no heading: a small model would take that for one of its sections
+        subjects = "\n".join(f"- {subject}" for subject in await subjects_of(work))
+        # under no heading: a small model would take that for one of its sections
         return system, sections(earlier, subjects and f"We have material on these topics:\n{subjects}", goal)
     skills = list_skills(await skills_in(work.files, SHARED_SKILLS), round.goal, allowance(work, 600))
     system = sections(prompt("leader", PROMPTS), ground_rules(work), await team_memory(work), ("Skills", skills))
@@ -77,17 +78,20 @@ async def _sources(work: Work) -> str:
     return _some(["the web"] * work.board.setup.web + names, allowance(work, 400))
 
 
-async def _subjects(work: Work) -> str:
-    """A small model cannot look for itself, so it is told the documents' titles, and the headings nearest the goal."""
+async def subjects_of(work: Work) -> dict[str, bool]:
+    """A small model cannot look for itself, so it is told the documents' titles, and the headings nearest the goal.
+
+    The value says whether a subject is a heading, or only the first words of a text.
+    """
     library = work.place.library
     nearest = [(found.document, found.number) for found in await library.search(work.round.goal, 4)]
     documents = [source.document for source in (await library.manifest()).values() if source.document][:20]
-    subjects: dict[str, None] = {}
+    subjects: dict[str, bool] = {}
     for document, number in [*nearest, *((document, 0) for document in documents)]:
         place, text = (await library.passages(document))[number]
-        has_heading = place and not place.startswith(("page ", "slide "))
-        subjects[clip(place if has_heading else " ".join(text.split()), 20)] = None
-    return "\n".join(f"- {subject}" for subject in list(subjects)[:20])
+        has_heading = bool(place) and not place.startswith(("page ", "slide ", "sheet "))
+        subjects[clip(place if has_heading else " ".join(text.split()), 20)] = has_heading
+    return dict(list(subjects.items())[:20])
 
 
 def _standing(task: TaskState, tokens: int) -> str:

@@ -3,13 +3,15 @@
 import logging
 import re
 from functools import partial
+from itertools import takewhile
 
 from jiuwen_bus.events import Answered, Sent
 from jiuwen_bus.state import Notice
 from jiuwen_bus.values import LEADER, USER
 from jiuwen_leader import briefing
 from jiuwen_leader.delivery import deliver, deliver_without_leader
-from jiuwen_leader.tools import answer, ask_user, outline_tool, plan
+from jiuwen_leader.outline import outline_tool
+from jiuwen_leader.tools import answer, ask_user, plan
 from jiuwen_teammate.agent.context import fit
 from jiuwen_teammate.agent.guards import Stuck
 from jiuwen_teammate.agent.loop import Agent, take_turn
@@ -69,7 +71,7 @@ class _Leader:
                 else:
                     return await deliver_without_leader(work, "it gave no answer")
             try:
-                tools, must_call = self._tools()
+                tools, must_call = await self._tools()
                 await take_turn(
                     Agent(work, tools, self._on_reply, self._hear, partial(briefing.recap, work), must_call)
                 )
@@ -80,11 +82,11 @@ class _Leader:
     def _is_out_of_budget(self) -> bool:
         return not self.round.owned and bool(exhausted(self.work.board))
 
-    def _tools(self) -> tuple[list[Tool], bool]:
+    async def _tools(self) -> tuple[list[Tool], bool]:
         if not self.work.model.small:
             return [plan, answer, send_message, ask_user, *READING, *research_tools(self.work)], False
         if not self.round.tasks:
-            return [outline_tool()], True
+            return [await outline_tool(self.work)], True
         return ([answer], True) if self.round.unanswered(LEADER) else ([], False)
 
     def _unread(self) -> list[Notice]:
@@ -150,7 +152,7 @@ class _Leader:
 
 
 def _borne_out(work: Work, answer: str) -> str:
-    """A small model makes things up. Keep the sentences that the tasks' results bear out."""
+    """A small model makes things up. Keep its answer up to the first sentence that the results do not bear out."""
     summaries = [task.summary for task in work.round.tasks.values() if task.status == "done"]
-    kept = [sentence for sentence in sentences_of(answer) if is_borne_out(sentence, " ".join(summaries))]
+    kept = list(takewhile(lambda sentence: is_borne_out(sentence, " ".join(summaries), 0.8), sentences_of(answer)))
     return " ".join(kept or summaries[:1]) or answer

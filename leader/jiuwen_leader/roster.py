@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.values import LEADER, USER, Profile, fold_name
@@ -12,6 +13,7 @@ from jiuwen_teammate.workspace.paths import MEMBERS, Refused, home, name_fault
 from jiuwen_teammate.workspace.template import agent_file
 
 EXTRACTOR = "extractor"
+_KEYS = ("role", "description", "model", "effort", "tools")
 _AGENT_FILE = re.compile(rf"{MEMBERS}/([^/]+)_workspace/AGENT\.md", re.I)
 
 
@@ -29,6 +31,13 @@ def listed(value: object) -> tuple[str, ...]:
     return tuple(name for item in items if (name := str(item).strip()))
 
 
+def _check_keys(keys: Collection[str]) -> None:
+    """Other programs' keys may stand in the file. One that is nearly ours is a slip."""
+    for key in keys:
+        if key not in _KEYS and (near := get_close_matches(key, _KEYS, 1, 0.75)):
+            raise ValueError(f"unknown key `{key}`. The nearest known key is `{near[0]}`.")
+
+
 async def gather_roster(files: Files, configured: Collection[Profile], grantable: Collection[str]) -> list[Profile]:
     """The settings overrule AGENT.md. A recruit keeps only those tools that the leader may still grant."""
     roster = {
@@ -39,6 +48,7 @@ async def gather_roster(files: Files, configured: Collection[Profile], grantable
         if (found := _AGENT_FILE.fullmatch(version.path)) and not member_name_fault(found[1]):
             try:
                 fields, body = front_matter(await files.text(version))
+                _check_keys(fields)
             except (ValueError, Refused) as error:
                 raise UsageError(f"Cannot read {version.path}: {error}") from None
             known = roster.get(fold_name(found[1]))

@@ -65,7 +65,7 @@ async def decide(
     changed = None if arguments is None else json.dumps(arguments, ensure_ascii=False)
     if not await bus.commit(_answer(bus.board, by_task[name], text, approved, changed)):
         raise UsageError("That has just been answered.")
-    return f"{'Approved' if approved else 'Denied'}: {by_task[name].text.splitlines()[0]}"
+    return f"{'Approved' if approved else 'Denied'}: {by_task[name].text.splitlines()[0].rstrip(':')}"
 
 
 async def stop(bus: Bus) -> str:

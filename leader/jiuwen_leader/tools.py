@@ -1,16 +1,12 @@
 """The leader's own tools."""
 
-from pydantic import BaseModel, Field
-
 from jiuwen_bus.events import Answered, Planned
 from jiuwen_bus.values import LEADER, USER, Report, Task
 from jiuwen_leader.plan import BadPlan, Recruit, check_plan, describe_plan
 from jiuwen_leader.roster import house
 from jiuwen_leader.team_skills import load_team_skill
-from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, closing_tool, tool
+from jiuwen_teammate.agent.tool import Final, TryAgain, closing_tool, tool
 from jiuwen_teammate.agent.work import Work
-from jiuwen_teammate.language import is_chinese
-from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.names import meant
 
 NOBODY = "Nobody is there to answer. Decide yourself, and state your assumption in the answer."
@@ -91,34 +87,3 @@ async def ask_user(work: Work, question: str) -> str:
         return NOBODY
     reply = await work.ask(USER, question)
     return reply.text or ("Yes." if reply.approved else "No.")
-
-
-class Section(BaseModel):
-    heading: str = Field(min_length=1, max_length=70)
-
-
-@closing_tool
-async def outline(work: Work, title: str, sections: list[Section]) -> str:
-    """Give the title, and three or four sections."""
-    headings = list({s.heading.strip(" #.").casefold(): s.heading.strip(" #.") for s in sections}.values())
-    if len(headings) < min(3, len(sections)):
-        raise TryAgain("Each section needs a heading of its own.")
-    number = work.round.number
-    name = "report" if number == 1 else f"report-{number}"
-    ask = "为《{}》写“{}”一节。" if is_chinese(work.round.goal) else "For “{}”, write the section “{}”."
-    tasks = [
-        Task(id=f"section-{n}", title=h, description=ask.format(title, h), outputs=[f"artifacts/reports/{name}/{n}.md"])
-        for n, h in enumerate(headings, 1)
-    ]
-    report = Report(title=title, path=f"artifacts/reports/{name}.md", sections=[task.outputs[0] for task in tasks])
-    recruits = [] if work.board.members else [Recruit(name="writer", role="Writes sections from the sources", tools=[])]
-    return await adopt(work, recruits, tasks, [], report, None)
-
-
-def _three_or_four(schema: Json) -> None:
-    schema["properties"]["sections"] |= {"minItems": 3, "maxItems": 4}
-
-
-def outline_tool() -> Tool:
-    """A small model's `plan`. Asked for a graph it returns cycles, so it lists sections and code makes the graph."""
-    return outline.narrowed(_three_or_four)

@@ -20,7 +20,7 @@ from jiuwen_teammate.tools.files import READING, WRITING
 from jiuwen_teammate.tools.finish import complete, complete_task, fail, fail_task, review
 from jiuwen_teammate.tools.messages import ask_leader, send_message
 from jiuwen_teammate.tools.research import chart, research_tools
-from jiuwen_teammate.tools.section import section_tool
+from jiuwen_teammate.tools.section import passages_for, section_tool
 
 
 def task_topic(round: int, task: str, attempt: int, *, reviewing: bool = False) -> str:
@@ -75,7 +75,7 @@ def _is_section(spec: Task) -> bool:
 
 async def _brief_small_writer(work: Work, task: TaskState) -> Tool:
     if not work.history.steps:
-        passages = show_passages(await briefing.first_passages(work, task))
+        passages = show_passages(await passages_for(work, task.spec))
         system = sections(
             prompt("small_writer"), "用中文写。" * is_chinese(work.round.goal), await briefing.team_memory(work)
         )

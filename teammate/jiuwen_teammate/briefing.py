@@ -112,16 +112,12 @@ def show_task(task: TaskState) -> str:
 async def first_passages(work: Work, task: TaskState) -> list[Evidence]:
     if not work.board.sources:
         return []
-    library, room, spec, small = work.place.library, work.model.room // 4, task.spec, work.model.small
-    # A small model's description says no more than the title, and a passage that is only a heading misleads it.
-    query = spec.title if small else f"{spec.title}\n{spec.title}\n{spec.description}"
-    hits = await library.search(query, 3 * PASSAGES if small else PASSAGES) or await library.search(
-        spec.description, PASSAGES
+    spec, library, room = task.spec, work.place.library, work.model.room // 4
+    hits = await library.search(f"{spec.title}\n{spec.title}\n{spec.description}", PASSAGES)
+    hits = hits[: PASSAGES - work.model.small]
+    return await library.enter(
+        [hit for hit in hits if (room := room - count_tokens((await library.passage(hit)).text)) > 0]
     )
-    sizes = {hit: count_tokens((await library.passages(hit.document))[hit.number].text) for hit in hits}
-    if small:
-        hits = sorted(hits, key=lambda hit: sizes[hit] < 60)[: PASSAGES - 1]
-    return await library.enter([hit for hit in hits if (room := room - sizes[hit]) > 0])
 
 
 async def task_briefing(work: Work, task: TaskState) -> str:

@@ -1,6 +1,8 @@
 """Agent Skills folders. Prompts hold a skill's name and description; its body is read on demand."""
 
+import json
 import logging
+import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,6 +15,8 @@ from jiuwen_teammate.workspace.paths import Refused, shown
 logger = logging.getLogger("jiuwen_team")
 
 SHARED_SKILLS = "team-workspace/skills"
+_FRONT = re.compile(r"\A---.*?^---", re.S | re.M)
+_FIELD = re.compile(r"^([\w-]+) ?[:：](.*)", re.M | re.A)
 
 
 class Skill(NamedTuple):
@@ -41,6 +45,13 @@ def plain_spaces(text: str) -> str:
     return text.replace("\xa0", " ")
 
 
+def _as_meant(field: re.Match[str]) -> str:
+    """People type a full-width colon after a key, and plain colons within a value. YAML allows neither."""
+    key, value = field[1], field[2].strip()
+    is_plain = ": " in value and value[0] not in "\"'[{|>#"
+    return f"{key}: {json.dumps(value, ensure_ascii=False) if is_plain else value}"
+
+
 @lru_cache(maxsize=1024)
 def front_matter(text: str) -> tuple[dict[str, Any], str]:
     """Raises ValueError, with the cause."""
@@ -48,7 +59,7 @@ def front_matter(text: str) -> tuple[dict[str, Any], str]:
     import yaml
     from frontmatter.default_handlers import YAMLHandler
 
-    text = plain_spaces(text).strip()
+    text = _FRONT.sub(lambda front: _FIELD.sub(_as_meant, front[0]), plain_spaces(text).strip())
     try:
         fields, body = frontmatter.parse(text, handler=YAMLHandler()) if text.startswith("---") else ({}, text)
     except (yaml.YAMLError, RecursionError) as error:

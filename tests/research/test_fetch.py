@@ -241,5 +241,5 @@ async def test_a_socks_proxy_is_named_as_unsupported(site, monkeypatch):
 
 async def test_without_the_extra_a_page_names_the_command_that_installs_it(site, monkeypatch):
     monkeypatch.setitem(sys.modules, "trafilatura", None)
-    with pytest.raises(WebError, match=r"pip install '\.\[web\]'"):
+    with pytest.raises(WebError, match=r"pip install 'jiuwen-team\[web\]'"):
         await fetch(site.serve(article("Text").encode()), LOCAL)

@@ -173,7 +173,7 @@ async def test_an_empty_query_is_not_sent(service):
         ({"search": "tavily", "api_key_env": "UNSET_SEARCH_KEY"}, "UNSET_SEARCH_KEY"),
         ({"search": "brave", "api_key_env": KEY}, "not the key"),
         ({"url": "http://searx.test"}, "searxng"),
-        ({}, r"pip install '\.\[web\]'"),
+        ({}, r"pip install 'jiuwen-team\[web\]'"),
     ],
 )
 async def test_settings_that_cannot_work_name_the_way_out(settings, way_out, monkeypatch):

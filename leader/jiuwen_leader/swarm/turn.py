@@ -75,14 +75,16 @@ class Turn:
         *earlier, (message, _) = exchanges(bus.board, name, self.rules)
         history.preface(recent(earlier, work.model.room // 2))
         await history.load()
-        targets = self.rules.targets(name, self.agents, thread.returns)
+        small, senders = work.model.small, {part.sender for part in self._parts()}
+        # A small model would hand the message straight back.
+        targets = [t for t in self.rules.targets(name, self.agents, thread.returns) if not (small and t in senders)]
         if not history.steps:
             history.begin(self._system(work, targets), fit(work, message, work.model.room // 3))
         allowed = thread.scopes.get(name)
         tools = await self.place.toolbox.granted(bus.board.members[name].tools)
         tools = [tool for tool in tools if allowed is None or tool.scopes <= set(allowed)]
         if targets:
-            tools.append(self._handoff_tool(targets, work.model.small))
+            tools.append(self._handoff_tool(targets, small))
 
         async def before_each_step() -> None:
             if unread := work.round.inbox[history.heard :]:  # the user wrote while a person's approval was awaited
@@ -90,8 +92,10 @@ class Turn:
             cut = any(f'read_file(path="{STORED}' in message.text[-200:] for message in history.messages[-30:])
             if cut and read_file not in tools:
                 tools.append(read_file)
+            if small:
+                agent.tools, agent.must_call = _for_small_model(tools, history, was_handed=bool(senders))
 
-        await take_turn(Agent(work, tools, self._reply, before_each_step))
+        await take_turn(agent := Agent(work, tools, self._reply, before_each_step))
 
     def _system(self, work: Work, targets: list[str]) -> str:
         members = work.board.members
@@ -157,6 +161,18 @@ class Turn:
         if unknown := [id for id in note.evidence_ids if not _is_evidence(work, id)]:
             raise TryAgain(f"No tool result or message holds the evidence {', '.join(unknown)}. Cite only ids that do.")
         return note.model_copy(update={"target": target, "return_to": meant(note.return_to or "", may_return)})
+
+
+def _for_small_model(tools: list[Tool], history: History, was_handed: bool) -> tuple[list[Tool], bool]:
+    """The next step's tools, and whether one must be called.
+
+    Left free, it makes its answer up, or copies its last call for ever. So it looks something up first, and has each
+    tool once.
+    """
+    if called := {call.name for call in history.calls()}:
+        return [tool for tool in tools if tool.name not in {*called, "handoff"}], False
+    lookups = [tool for tool in tools if tool.concurrent]
+    return (lookups, True) if was_handed and lookups else (tools, False)
 
 
 @lru_cache(maxsize=256)

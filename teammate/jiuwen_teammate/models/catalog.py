@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from types import TracebackType
 from typing import Self
 
@@ -56,7 +57,9 @@ class Models:
     def check(self, name: str) -> None:
         """Raise now for what would make the model unusable later, short of a call."""
         for settings in self._chain(name):
-            if settings.provider != "local":
+            if settings.provider == "local":
+                import_module("jiuwen_teammate.models.local")  # it needs an extra
+            else:
                 hosted_endpoint(settings)
 
     async def get(self, name: str, effort: str | None = None) -> Model:

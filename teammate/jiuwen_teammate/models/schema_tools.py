@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from jiuwen_teammate.models.messages import Adapter, Call, Json, Message, Reply, Request, Said, ToolSpec
+from jiuwen_teammate.models.messages import Adapter, Call, Json, Message, Outcome, Reply, Request, Said, ToolSpec
 
 _REPLY = ToolSpec(
     "reply",
@@ -18,7 +18,7 @@ class SchemaTools:
 
     async def ask(self, request: Request) -> Reply:
         if not request.tools:
-            return await self._inner.ask(replace(request, messages=_as_text(request, bare=True)))
+            return await self._inner.ask(replace(request, messages=_without_calls(request)))
         tools = [*request.tools] if request.must_call else [_REPLY, *request.tools]
         if only := tools[0] if len(tools) == 1 else None:
             system, schema = f"{request.system}\n\nAnswer in JSON. {only.description}", only.schema
@@ -44,6 +44,13 @@ class SchemaTools:
 def _one_call(tool: ToolSpec) -> Json:
     properties = {"tool": {"const": tool.name}, "arguments": tool.schema}
     return {"type": "object", "properties": properties, "required": ["tool", "arguments"]}
+
+
+def _without_calls(request: Request) -> list[Message]:
+    """For a reply in words. A model that sees itself answer in JSON goes on that way."""
+    messages = [message for message in request.messages if not (isinstance(message, Reply) and message.calls)]
+    told = [Said(f"(Result: {message.text})") if isinstance(message, Outcome) else message for message in messages]
+    return _as_text(replace(request, messages=told), bare=True)
 
 
 def _as_text(request: Request, bare: bool) -> list[Message]:

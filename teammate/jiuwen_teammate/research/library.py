@@ -63,6 +63,9 @@ class Library:
                 del self._documents[next(iter(self._documents))]
         return passages
 
+    async def passage(self, sighting: Sighting) -> Passage:
+        return (await self.passages(sighting.document))[sighting.number]
+
     async def index(self, document: str, passages: Sequence[Passage]) -> None:
         await self._with_index(lambda index: index.add(document, passages))
 
@@ -92,7 +95,7 @@ class Library:
         for id in ids:
             if 0 < id <= len(ledger):
                 sighting, at = ledger[id - 1]
-                place, text = (await self.passages(sighting.document))[sighting.number]
+                place, text = await self.passage(sighting)
                 found[id] = Evidence(id, sighting.origin, place, text, time.strftime("%Y-%m-%d", time.gmtime(at)))
         return found
 

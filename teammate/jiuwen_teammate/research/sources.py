@@ -68,6 +68,8 @@ async def forget_source(library: Library, source: str) -> None:
     """Passages that were cited stay in the ledger."""
     bus, root = library.bus, source if _is_address(source) else str(Path(source).expanduser().resolve())
     known = bus.board.sources.paths if bus.board.sources else []
+    if root not in known and (line := (await library.manifest()).get(source)):
+        raise UsageError(f"`{source}` came with the source {line.root}. Forget that, or take the file out of it.")
     if root not in known:
         raise UsageError(f"`{source}` is not one of the team's sources: {', '.join(known) or 'it has none'}.")
     manifest = {origin: line for origin, line in (await library.manifest()).items() if line.root != root}

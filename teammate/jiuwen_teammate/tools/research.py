@@ -33,7 +33,7 @@ async def _show(work: Work, sightings: list[Sighting]) -> str:
     library, room = work.place.library, work.room
     kept: list[Sighting] = []
     for sighting in sightings:
-        room -= count_tokens((await library.passages(sighting.document))[sighting.number].text) + 50
+        room -= count_tokens((await library.passage(sighting)).text) + 50
         if room > 0 or not kept:
             kept.append(sighting)
     return show_passages(await library.enter(kept))

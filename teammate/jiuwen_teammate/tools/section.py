@@ -7,20 +7,38 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from jiuwen_bus.state import Version
+from jiuwen_bus.values import Sighting, Task
 from jiuwen_teammate.agent.steps import History, Told
 from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, closing_tool
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.models.tokens import count_tokens
 from jiuwen_teammate.research.checking.claims import check
-from jiuwen_teammate.research.checking.support import is_borne_out, sentences_of, support
+from jiuwen_teammate.research.checking.support import is_borne_out, prose_of, sentences_of, support
 from jiuwen_teammate.research.passage import Evidence
 from jiuwen_teammate.tools.files import store
 from jiuwen_teammate.tools.finish import complete
+
+_PASSAGES = 2
 
 
 class Paragraph(BaseModel):
     source: str = ""
     text: str
+
+
+async def passages_for(work: Work, spec: Task) -> list[Evidence]:
+    """Those under the section's own heading come first, then those with prose that no other section has had."""
+    library = work.place.library
+    hits = await library.search(spec.title, 12) or await library.search(spec.description, 12)
+    found = {hit: await library.passage(hit) for hit in hits}
+
+    def rank(hit: Sighting) -> tuple[bool, ...]:
+        place, text = found[hit]
+        return count_tokens(prose_of(text)) < 40, place != spec.title, bool(work.board.passage_id(hit))
+
+    chosen = await library.enter(sorted(hits, key=rank)[:_PASSAGES]) if work.board.sources else []
+    return [item._replace(place="", text=prose_of(item.text) or item.text) for item in chosen]
 
 
 def _is_echo(sentence: str, work: Work) -> bool:

@@ -3,18 +3,23 @@
 import re
 
 from jiuwen_teammate.language import is_chinese
+from jiuwen_teammate.research.checking.prose import BLOCK, without_code
 from jiuwen_teammate.research.terms import query_terms, terms
 
 _SUPPORT = 0.6  # the share of a sentence's terms that its passage must hold
 
 
+def prose_of(text: str) -> str:
+    """Without the headings, code blocks and tables, which a small model would copy into its sentences."""
+    lines = zip(text.split("\n"), without_code(text).split("\n"), strict=True)
+    return "\n".join(line for line, covered in lines if not re.match(rf"\s*(#+ |\||{BLOCK})", covered)).strip()
+
+
 def sentences_of(text: str) -> list[str]:
-    """Each once, without the headings, table rules, links and labels that a small model copies."""
-    lines = [line for line in text.splitlines() if not re.match(r"#+ |```|[|:\s-]+$", line)]
-    plain = re.sub(r"\[([^][]+)\]\([^()]*\)|\s*\[S\d+\]", r"\1", " ".join(lines)).replace("|", " ")
-    return list(
-        dict.fromkeys(filter(None, re.split(r"(?<=[.!?]) (?=[A-Z`])|(?<=[。！？]) ?", " ".join(plain.split()))))
-    )
+    """Each once, without links and labels."""
+    plain = re.sub(r"!?\[([^][]+)\]\([^()]*\)|\s*\[S\d+\]", r"\1", prose_of(text) or text)
+    plain = " ".join(re.sub(r"(?m)^[|:\s-]+$|^\s*[-*] |\|", " ", plain).split())
+    return list(dict.fromkeys(filter(None, re.split(r"(?<=[.!?]) (?=[A-Z`*])|(?<=[。！？]) ?", plain))))
 
 
 def support(sentence: str, text: str) -> float:
@@ -23,6 +28,6 @@ def support(sentence: str, text: str) -> float:
     return len(wanted & set(terms(text))) / len(wanted) if wanted else 0
 
 
-def is_borne_out(sentence: str, text: str) -> bool:
+def is_borne_out(sentence: str, text: str, least: float = _SUPPORT) -> bool:
     """Words cannot be compared across languages, so a translation passes."""
-    return support(sentence, text) >= _SUPPORT or is_chinese(sentence) != is_chinese(text)
+    return support(sentence, text) >= least or is_chinese(sentence) != is_chinese(text)
