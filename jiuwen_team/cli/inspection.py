@@ -85,8 +85,8 @@ async def status(options: Options) -> None:
         waiting,
         [result.answer, *result.artifacts] if not board.round.open else result.artifacts,
     ]
-    data = result.model_dump() | {"leader": leader, "waiting": waiting}
-    return options.show(data, "\n\n".join("\n".join(block) for block in blocks if block))
+    text = "\n\n".join("\n".join(block) for block in blocks if block)
+    return options.show(lambda: result.model_dump() | {"leader": leader, "waiting": waiting}, text)
 
 
 async def _leader(bus: "Bus", round: "Round", folder: Path) -> str:
@@ -128,9 +128,8 @@ async def log(
         topics = [thread_topic(thread)] if thread else [BOARD] if follow else [BOARD, *thread_topics(bus.log)]
         for topic in topics:
             async for position, event in accepted_events(bus.log, topic, follow=follow):
-                options.show(
-                    {"position": position, **event.model_dump()}, f"{clock(event.at)}  {log_line(event)}".strip()
-                )
+                data = options.json and {"position": position, **event.model_dump()}
+                options.show(data, f"{clock(event.at)}  {log_line(event)}".strip())
     return None
 
 

@@ -1,5 +1,7 @@
 """`jiuwen-team`. Each command imports what it needs when it runs, so that the others start quickly."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -42,6 +44,8 @@ def _tell(text: str) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the usual 700, collecting takes a third of an import and a tenth of a round
+    atexit.register(gc.freeze)  # and nothing need be collected at the end
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -1,6 +1,7 @@
 """What the leader is told."""
 
 from collections import Counter
+from operator import attrgetter
 
 from jiuwen_bus.state import Notice, PastRound, TaskState
 from jiuwen_leader.team_skills import load_team_skill
@@ -69,7 +70,7 @@ def _some(names: list[str], tokens: int) -> str:
 
 
 def _files(work: Work) -> str:
-    newest = sorted(work.files.below(SHARED), key=lambda version: -version.position)
+    newest = sorted(work.files.below(SHARED), key=attrgetter("position"), reverse=True)
     return _some([shown(v.path) for v in newest if not v.path.startswith(SHARED_SKILLS)], allowance(work, 400))
 
 

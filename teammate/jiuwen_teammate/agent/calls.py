@@ -84,6 +84,8 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
         history.add(Began(call=n))
     if not tool.through_log:
         await work.bus.log.flush()
+        if work.files.folder:  # the tool may read from disk what was just written
+            await work.files.folder.flush()
     if not tool.repeatable:
         await work.bus.catch_up()  # an owner that has just thawed must learn of its successor first
         work.bus.require(work.held)

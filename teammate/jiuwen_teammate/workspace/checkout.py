@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 import os
 import stat
 import threading
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
+from pydantic_core import from_json, to_json
 
 from jiuwen_bus.board import file_key
 from jiuwen_bus.errors import TeamError
@@ -21,10 +21,11 @@ from jiuwen_bus.values import USER
 from jiuwen_teammate.concurrency import first_of, in_thread
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, Refused, is_versioned, shown
-from jiuwen_teammate.workspace.template import lay_out_member
+from jiuwen_teammate.workspace.template import TEMPLATE, lay_out_member, template_file
 
 Stamp = tuple[int, int, int] | None  # inode, size, time of change; None: no file
 _FOREIGN = (-1, -1, -1)  # a link, a folder or a file past the limit: neither read nor replaced
+_PLACING_DELAY = 0.02  # seconds; the writer's next request goes out first, and files are placed in batches
 _WATCHERS = threading.Semaphore(16)  # each costs threads; further teams of one process are scanned instead
 
 
@@ -34,6 +35,10 @@ class Placed(NamedTuple):
     blob: str | None = None
     position: int = 0
     stamp: Stamp = None
+
+
+def _stamp_of(found: os.stat_result) -> Stamp:
+    return found.st_ino, found.st_size, found.st_ctime_ns
 
 
 class Checkout:
@@ -49,7 +54,7 @@ class Checkout:
         self._news = asyncio.Event()
         self._placed: dict[str, Placed] = {}
         with suppress(OSError, ValueError, TypeError):  # without the notes, the history tells edits from old versions
-            for key, (blob, position, stamp) in json.loads(self._notes.read_bytes()).items():
+            for key, (blob, position, stamp) in from_json(self._notes.read_bytes()).items():
                 if position <= self._bus.board.position:
                     self._placed[key] = Placed(blob, position, stamp and tuple(stamp))
         files.folder = self
@@ -59,6 +64,7 @@ class Checkout:
         """Put each new version on disk, for ever."""
         while True:
             await self._news.wait()
+            await asyncio.sleep(_PLACING_DELAY)
             self._news.clear()
             await self.flush()
 
@@ -116,15 +122,16 @@ class Checkout:
 
     def save(self) -> None:
         with suppress(OSError):
-            (draft := self._notes.with_suffix(f".{os.getpid()}")).write_text(json.dumps(self._placed))
+            (draft := self._notes.with_suffix(f".{os.getpid()}")).write_bytes(to_json(self._placed))
             draft.replace(self._notes)
 
     async def scan(self, folder: str = "") -> None:
         for top in [folder] if folder else ROOTS:
             if all(map(is_versioned, top.split("/"))):
-                paths = {file_key(path): path for path in self._walk(top)}
-                paths |= {file_key(version.path): version.path for version in self._files.below(top)}
-                for path in paths.values() or [top]:
+                found = {file_key(path): (path, stamp) for path, stamp in self._walk(top)}
+                missing = [self._files.bus.board.files[key].path for key in self._files.keys_below(top) - found.keys()]
+                changed = [path for key, (path, stamp) in found.items() if not self._agrees(key, stamp)]
+                for path in [*changed, *missing] if found or missing else [top]:
                     await self.take_in(path)
 
     def check_writable(self, path: str) -> None:
@@ -138,7 +145,7 @@ class Checkout:
 
     async def take_in(self, path: str) -> None:
         """Make the disk and the log agree on one file."""
-        while not self._agrees(path := self._spelling(path), self._stamp(path)):
+        while not self._agrees(file_key(path := self._files.spelling(path)), self._stamp(path)):
             async with self._turn:
                 try:
                     await self._settle(path)
@@ -147,18 +154,13 @@ class Checkout:
                         f"Cannot use {self.root / path} ({error.strerror}). Mend that, then resume."
                     ) from error
 
-    def _spelling(self, path: str) -> str:
-        known = self._files.version(path)
-        return known.path if known else path
-
-    def _agrees(self, path: str, stamp: Stamp) -> bool:
-        key = file_key(path)
+    def _agrees(self, key: str, stamp: Stamp) -> bool:
         placed = self._placed.get(key) or Placed()
         return stamp == _FOREIGN or (stamp, self._bus.board.version(key)) == (placed.stamp, placed.position)
 
     async def _settle(self, path: str) -> None:
         key, stamp = file_key(path), self._stamp(path)
-        if self._agrees(path, stamp):
+        if self._agrees(key, stamp):
             return
         placed = self._placed.get(key) or Placed()
         found = placed.blob if stamp == placed.stamp else self._hash(path) if stamp else None
@@ -188,8 +190,9 @@ class Checkout:
     async def _import(self, path: str, stamp: Stamp, previous: int) -> None:
         data = (self.root / path).read_bytes() if stamp else None
         blob, key = None if data is None else self._bus.log.put_blob(data), file_key(path)
+        author = TEMPLATE if not previous and data and data == template_file(path) else USER
         event = Written(
-            expects={key: previous}, path=path, blob=blob, size=len(data or b""), author=USER, previous=previous
+            expects={key: previous}, path=path, blob=blob, size=len(data or b""), author=author, previous=previous
         )
         await self._bus.commit(event)
 
@@ -241,16 +244,18 @@ class Checkout:
                 return _FOREIGN
         if found.st_size > self._most_bytes:
             return _FOREIGN
-        return (found.st_ino, found.st_size, found.st_ctime_ns)
+        return _stamp_of(found)
 
-    def _walk(self, folder: str) -> Iterator[str]:
-        with suppress(OSError), os.scandir(self.root / folder) as entries:
+    def _walk(self, folder: str) -> Iterator[tuple[str, Stamp]]:
+        """The stamps only tell which files need a closer look."""
+        with suppress(OSError), os.scandir(f"{self._root_name}/{folder}") as entries:
             for entry in entries:
                 if is_versioned(entry.name) and entry.name.isprintable():
-                    if entry.is_dir(follow_symlinks=folder == MEMBERS):
-                        yield from self._walk(f"{folder}/{entry.name}")
-                    else:
-                        yield f"{folder}/{entry.name}"
+                    with suppress(OSError):
+                        if entry.is_dir(follow_symlinks=folder == MEMBERS):
+                            yield from self._walk(f"{folder}/{entry.name}")
+                        else:
+                            yield f"{folder}/{entry.name}", _stamp_of(entry.stat(follow_symlinks=False))
 
     def _notice(self, event: Event) -> None:
         if isinstance(event, Written):

@@ -31,6 +31,8 @@ class Folder(Protocol):
 
     async def scan(self, folder: str) -> None: ...
 
+    async def flush(self) -> None: ...
+
     def check_writable(self, path: str) -> None: ...
 
 
@@ -39,7 +41,8 @@ class Files:
         self.bus = bus
         self.folder: Folder | None = None
         self.complaints: set[str] = set()  # what has been said of broken files, so that it is said once
-        self._below: defaultdict[str, set[str]] = defaultdict(set)  # folder -> the keys of all files below it
+        self._inside: defaultdict[str, set[str]] = defaultdict(set)  # by folder: the keys of its own files
+        self._folders: defaultdict[str, list[str]] = defaultdict(list)  # by folder: itself and those below it
         for key, version in bus.board.files.items():
             self._index(key, version.blob is not None)
         bus.listen(self._notice)
@@ -50,7 +53,10 @@ class Files:
         return version if version and version.blob else None
 
     def below(self, folder: str) -> list[Version]:
-        return [self.bus.board.files[key] for key in sorted(self._below.get(file_key(folder), ()))]
+        return [self.bus.board.files[key] for key in sorted(self.keys_below(folder))]
+
+    def keys_below(self, folder: str) -> set[str]:
+        return set[str]().union(*(self._inside[each] for each in self._folders.get(file_key(folder), ())))
 
     async def latest(self, path: str) -> Version | None:
         """Like `version`, but a person's edit of a moment ago counts."""
@@ -107,7 +113,7 @@ class Files:
             event = Written(
                 id=effect,
                 expects=expects,
-                path=self._spelling(path),
+                path=self.spelling(path),
                 blob=None if data is None else self.bus.log.put_blob(data),
                 size=len(data or b""),
                 author=author,
@@ -135,7 +141,7 @@ class Files:
     def _check(self, path: str, task: TaskState | None) -> None:
         if (holder := self.holder(path)) and holder is not task:
             raise Refused(f"{shown(path)} is held by {holder.member} for task {holder.id}. Write to another file.")
-        if self._below.get(file_key(path)) or "/" not in path:
+        if self.keys_below(path) or "/" not in path:
             raise Refused(f"{shown(path)} is a folder. Name a file in it.")
         for folder in _folders_above(path):
             if self.version(folder):
@@ -143,7 +149,7 @@ class Files:
         if self.folder:
             self.folder.check_writable(path)
 
-    def _spelling(self, path: str) -> str:
+    def spelling(self, path: str) -> str:
         """A file keeps the letter case that it was first given."""
         known = self.version(path)
         return known.path if known else path
@@ -153,8 +159,11 @@ class Files:
             self._index(file_key(event.path), event.blob is not None)
 
     def _index(self, key: str, exists: bool) -> None:
-        for folder in _folders_above(key):
-            (self._below[folder].add if exists else self._below[folder].discard)(key)
+        folder = key.rpartition("/")[0]
+        if folder not in self._inside:
+            for above in [*_folders_above(folder), folder]:
+                self._folders[above].append(folder)
+        (self._inside[folder].add if exists else self._inside[folder].discard)(key)
 
 
 def _folders_above(path: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -11,6 +12,7 @@ from jiuwen_teammate.decoding import decode
 from jiuwen_teammate.workspace.paths import SHARED, TEAM_MEMORY
 
 MEMORY_PLACES = (TEAM_MEMORY, f"{SHARED}/{TEAM_MEMORY}", f"{SHARED}/TEAM_MEMORY.md")  # where JiuwenSwarm writes it
+TEMPLATE = "template"  # the author of the files that a team starts with
 _KEEP = ".gitkeep"
 
 
@@ -22,11 +24,20 @@ def _tree(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, Traversa
             yield prefix + item.name, item
 
 
+@cache
+def _template(name: str) -> dict[str, bytes]:
+    return {path: item.read_bytes() for path, item in _tree(files("workspace_template") / name)}
+
+
+def template_file(path: str) -> bytes | None:
+    return _template("team").get(path)
+
+
 def _lay_out(template: str, target: Path, with_files: bool) -> None:
-    for name, item in _tree(files("workspace_template") / template):
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        if with_files and item.name != _KEEP and not (target / name).exists():
-            (target / name).write_bytes(item.read_bytes())
+    for name, data in _template(template).items():
+        (file := target / name).parent.mkdir(parents=True, exist_ok=True)
+        if with_files and file.name != _KEEP and not file.exists():
+            file.write_bytes(data)
 
 
 def lay_out_team(root: Path, *, is_new: bool) -> None:
@@ -61,5 +72,5 @@ def lay_out_member(folder: Path) -> None:
 
 def agent_file(role: str, instructions: str = "") -> bytes:
     """JSON's strings are YAML's too."""
-    template = (files("workspace_template") / "member" / "AGENT.md").read_text("utf-8")
+    template = _template("member")["AGENT.md"].decode()
     return template.format(role=json.dumps(role, ensure_ascii=False), instructions=instructions).encode()
