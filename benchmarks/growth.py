@@ -3,19 +3,22 @@
     python benchmarks/growth.py [--only tasks,steps] [--repeats 5] [--shrink 10]
 
 Unless a row says otherwise, the model answers at once and a task is two calls and one 2 KB file. Figures are medians
-after a warm-up round. The round of 10,000 tasks and the round with one worker run once.
+after a warm-up round. The round of 10,000 tasks, the round with one worker and the takeovers run once.
 """
 
 import asyncio
 import json
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
+from urllib.request import urlopen
 
 import openai
 
@@ -131,6 +134,32 @@ def seconds_to_resume(stage: Stage, bus: str) -> float:
     return next(call.start for call in stage.calls(run) if call.start > start and call.delivered) - start
 
 
+def takeover(teams: Specimens, repeats: int) -> Rows:
+    for bus_name, bus in (("embedded", "embedded"), ("NATS", teams.stage.nats)):
+        for name, number, most in (("is killed", signal.SIGKILL, 5), ("freezes", signal.SIGSTOP, 30)):
+            seconds = asyncio.run(seconds_to_take_over(teams.stage, bus, number))
+            yield judged(
+                f"s until a task is claimed again, after its worker {name}, {bus_name}", seconds, at_most(most)
+            )
+
+
+async def seconds_to_take_over(stage: Stage, bus: str, number: int) -> float:
+    folder = stage.folder / (run := stage.new_run())
+    worker = partial(running, *COMMAND, "worker", "--team", run, "--bus", bus, cwd=folder, **QUIET)
+    order = ours.order(run, workloads.wide(1, delay_ms=60_000))
+    async with ours.team_in(folder, name=run, bus=bus, parallel=0).start(**order) as job:
+        claims = (event async for event in job.events() if event.kind == "claimed")
+        with worker() as first:
+            await anext(claims)
+            with worker():
+                await asyncio.sleep(3)  # for its imports
+                first.send_signal(number)
+                start = time.time()
+                seconds = (await anext(claims)).at - start
+                await job.stop()
+    return seconds
+
+
 def threads(teams: Specimens, repeats: int) -> Rows:
     few, many = teams.size(100), teams.size(1000)
     small, large = (median(asyncio.run(converse(teams.stage, n)) for _ in range(repeats)) for n in (few, many))
@@ -184,7 +213,30 @@ def timed(command: str, folder: Path) -> float:
     return time.perf_counter() - start
 
 
-CASES = {case.__name__: case for case in (tasks, steps, rounds, workers, resume, threads, recall, commands)}
+def http(teams: Specimens, repeats: int) -> Rows:
+    """No page is open, so each request opens the team anew."""
+    for name, folder in (
+        ("5 tasks", play(teams.stage, workloads.wide(5)).folder),
+        ("the large team", teams.large_team),
+    ):
+        serve = (*COMMAND, "serve", "--port", 0, "--json", "--model", ours.MODEL, "--no-web")
+        with running(*serve, cwd=folder, stdout=subprocess.PIPE) as server:
+            site = json.loads(server.stdout.readline())
+            for path in ("", "/tasks/w0", "/files", "/memory", "/members"):
+                address = f"{site['address']}/api/teams/default{path}?token={site['token']}"
+                yield judged(f"ms for GET …/TEAM{path}, {name}", median(fetched(address) for _ in range(repeats)))
+
+
+def fetched(address: str) -> float:
+    start = time.perf_counter()
+    with urlopen(address, timeout=PATIENCE) as response:
+        response.read()
+    return (time.perf_counter() - start) * 1000
+
+
+CASES = {
+    case.__name__: case for case in (tasks, steps, rounds, workers, resume, takeover, threads, recall, commands, http)
+}
 
 if __name__ == "__main__":
     arguments = parser(__doc__, CASES)

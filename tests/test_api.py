@@ -162,3 +162,14 @@ def test_a_round_that_another_machine_leads_is_shown_and_steered(cli, model, nat
     cli.finish(leader)
     assert server("GET", "/far/files/artifacts/docs/a.md") == b"Text of a."
     server.stop()
+
+
+def test_a_stream_goes_on_from_before_or_after_a_snapshot(cli, model):
+    model.script = team_script([task(f"t{n}") for n in range(60)])
+    cli("run", "Go")
+    cli("run", "Again")
+    events = [json.loads(line) for line in cli("log", "--json").out.splitlines()]
+    server = Server(cli)
+    for skipped in (10, len(events) - 2, len(events) - 1, len(events)):
+        rest = server.events("default", params={"after": events[skipped - 1]["position"], "follow": False})
+        assert list(rest) == events[skipped:]

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from jiuwen_team import Member, ModelSettings, Team, TeamError, UsageError
-from jiuwen_team.testing import Answer, ScriptedModel, call, fail, say
+from jiuwen_team.testing import Answer, Fault, ScriptedModel, call, fail, say
 from parts import done, finish, free_port, read, statuses, steps, task, team_script, until, write
 
 LOOK = call("list_files")
@@ -380,3 +380,32 @@ async def test_a_lone_call_that_was_turned_away_does_not_make_the_team_work_in_s
 
     model.script = team_script([task(f"t{n}") for n in range(4)], teammate=teammate, leader=leader)
     assert (await make_team().run("Go")).status == "done"
+
+
+def stream(*events):
+    return Answer(events=events)
+
+
+@pytest.mark.parametrize(
+    ("api", "reply", "calls"),
+    [
+        ("chat", Fault(500, "Never", {"x-should-retry": "false"}), 1),
+        ("chat", Fault(400, "Once more", {"x-should-retry": "true"}), 2),
+        ("responses", stream({"type": "response.failed", "response": {"error": {"code": "bio_policy"}}}), 1),
+        (
+            "messages",
+            stream(
+                {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "Done."}},
+                {"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}},
+                {"type": "message_stop"},
+            ),
+            2,
+        ),
+    ],
+)
+async def test_the_providers_word_on_whether_to_try_again_counts(model, api, reply, calls):
+    model.script = team_script(
+        [task("a", outputs=[])], teammate=lambda ask: reply if len(model.asked("teammate")) == 1 else None
+    )
+    result = await Team(model=model.settings(api), web=False, limits=FIRST_TRY).run("Go")
+    assert (len(model.asked("teammate")), result.status) == (calls, "done" if calls == 2 else "failed")

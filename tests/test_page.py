@@ -248,6 +248,12 @@ def test_a_round_of_500_tasks_is_shown_whole_and_can_be_walked_by_keyboard(cli, 
     expect(page.locator(".drawer h2")).to_have_text("Part t1")
     page.keyboard.press("Escape")
     expect(node(page, "t1", "done")).to_be_focused()
+    entries = [{"kind": "lesson", "title": f"Lesson {n}", "text": "Learnt."} for n in range(250)]
+    server("PATCH", "/big/memory", {"add": entries})
+    tab(page, "Memory")
+    expect(page.locator(".entry")).to_have_count(200)
+    press(page, "Show more (50)")
+    expect(page.locator(".entry")).to_have_count(250)
 
 
 def test_the_pages_words_are_all_there_in_chinese():

@@ -208,3 +208,14 @@ async def test_members_have_private_folders(make_team, model):
     assert "secret of ann" not in model.asked(task="b")[-1].text
     assert "can only be read" in model.asked(task="b")[-1].news
     assert result.artifacts == []
+
+
+async def test_a_users_tool_finds_on_disk_what_the_same_reply_wrote(make_team, model):
+    def peek() -> str:
+        return read(team, "artifacts/docs/a.md")
+
+    model.script = team_script([task("a")], teammate=steps(lambda ask: write(ask, "Fresh.") + call("peek")))
+    await (team := make_team(members=[Member("ann", tools=[peek])])).run("Go")
+    assert model.asked("teammate")[1].news.endswith("Fresh.")
+    async with editing(team.folder) as workspace:
+        assert workspace.find("research-report/SKILL.md").author == "template"

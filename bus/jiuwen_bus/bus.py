@@ -32,6 +32,14 @@ def read_event(record: Record) -> Event:
         raise TeamError(f"The team's log is damaged at record {record.position}. Restore a backup.") from error
 
 
+async def latest_snapshot(log: Log, topic: str) -> tuple[Board, int]:
+    """With its size in bytes. If there is none that can be read, an empty board."""
+    if snapshot := await log.last(f"{SNAPSHOT}.{topic}"):
+        with suppress(ValidationError):
+            return _boards().validate_json(snapshot.data), len(snapshot.data)
+    return Board(), 0
+
+
 class Bus:
     def __init__(self, log: Log, topic: str) -> None:
         self.log, self.topic = log, topic
@@ -58,9 +66,7 @@ class Bus:
     async def following(cls, log: Log, topic: str) -> AsyncIterator["Bus"]:
         """Fold a topic up to the present, and keep following it."""
         bus = cls(log, topic)
-        if snapshot := await log.last(f"{SNAPSHOT}.{topic}"):
-            with suppress(ValidationError):
-                bus.board, bus._snapshot_bytes = _boards().validate_json(snapshot.data), len(snapshot.data)
+        bus.board, bus._snapshot_bytes = await latest_snapshot(log, topic)
         follower = asyncio.create_task(bus._follow())
         try:
             await bus.catch_up()

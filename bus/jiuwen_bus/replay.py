@@ -1,27 +1,32 @@
 """Reading a board's history: only the events that its fold accepted."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from jiuwen_bus.board import Board
-from jiuwen_bus.bus import read_event
+from jiuwen_bus.bus import latest_snapshot, read_event
 from jiuwen_bus.embedded import StoredLog
 from jiuwen_bus.events import Event
 from jiuwen_bus.log import BOARD, Log
 
 
-async def accepted_events(log: Log, topic: str = BOARD, *, follow: bool = False) -> AsyncIterator[tuple[int, Event]]:
+async def accepted_events(
+    log: Log, topic: str = BOARD, *, after: int = 0, follow: bool = False
+) -> AsyncIterator[tuple[int, Event]]:
     """Each with its position, up to the present; or for ever."""
-    board, end = Board(), await log.end(topic)
-    if not (end or follow):
+    if (end := await log.end(topic)) <= after and not follow:
         return
-    async with aclosing(log.follow(topic)) as batches:
+    if not after or (board := (await latest_snapshot(log, topic))[0]).position > after:
+        board = Board()
+    async with aclosing(log.follow(topic, board.position)) as batches:
         async for batch in batches:
             for record in batch:
-                if board.apply(event := read_event(record), record.position):
+                if board.apply(event := read_event(record), record.position) and record.position > after:
                     yield record.position, event
             if board.position >= end and not follow:
                 return
+            await asyncio.sleep(0)  # a long history must not stall a server's other teams
 
 
 def thread_topics(log: Log) -> list[str]:

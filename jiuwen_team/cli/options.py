@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 
 ROOT = ".agent_teams"
+_LEADING = ("run", "resume", "redo")
 _EVERYWHERE = ("team", "bus", "config", "json")
 
 
@@ -115,7 +116,7 @@ def command(*listed: str, name: str | None = None) -> Callable[[Action], Action]
             try:
                 raise typer.Exit(asyncio.run(_ending_on_sigterm(action(options, **values))) or 0)
             except (KeyboardInterrupt, asyncio.CancelledError):
-                typer.echo("Interrupted." + " `resume` carries the round on." * ("tokens" in listed), err=True)
+                typer.echo("Interrupted." + " `resume` carries the round on." * (action.__name__ in _LEADING), err=True)
                 raise typer.Exit(130) from None
 
         parameters = list(inspect.signature(action).parameters.values())[1:]

@@ -210,9 +210,8 @@ async def stream_events(
 
     async def events() -> AsyncIterator[ServerSentEvent]:
         async with site.watch(folder) as watch:
-            async for position, event in accepted_events(watch.bus.log, topic, follow=follow):
-                if position > start:
-                    yield _event({"position": position, **event.model_dump()}, id=str(position))
+            async for position, event in accepted_events(watch.bus.log, topic, after=start, follow=follow):
+                yield _event({"position": position, **event.model_dump()}, id=str(position))
 
     return _stream(site, events())
 

@@ -3,6 +3,7 @@
 export const CHINESE = {
   "leader": "负责人",
   "user": "你",
+  "Show more ({0})": "显示更多（{0}）",
   "blocked": "等待前置",
   "ready": "待领取",
   "running": "进行中",

@@ -3,7 +3,7 @@
 import { call, download, get, picture, url } from "./api.js";
 import { h, icon, paint, rendered, set } from "./dom.js";
 import { go, link, state } from "./state.js";
-import { button, empty, fold, load, segments, toast } from "./widgets.js";
+import { button, empty, fold, load, segments, some, toast } from "./widgets.js";
 import { bytes, moment, t, who } from "./words.js";
 
 const PICTURES = { png: "png", jpg: "jpeg", jpeg: "jpeg", gif: "gif", webp: "webp", svg: "svg+xml" };
@@ -30,7 +30,7 @@ function branch(files, depth, opened, route) {
     const open = route.path?.startsWith(`${folder}/`) || (folder !== "skills" && (inside.length < 40 || !depth));
     return fold(opened, folder, !!open, [icon("folder"), h("span", folder.split("/").pop()), h("small", `${inside.length}`)], branch(inside, depth + 1, opened, route));
   };
-  return h("div.branch", [...folders].map(inner), leaves.map(leaf));
+  return h("div.branch", [...folders].map(inner), some(opened, `${leaves[0]?.path}/..`, leaves, leaf));
 }
 
 function changes(diff) {

@@ -3,7 +3,7 @@
 import { call, get, url } from "./api.js";
 import { h } from "./dom.js";
 import { link, state } from "./state.js";
-import { ask, button, empty, field, load } from "./widgets.js";
+import { ask, button, empty, field, load, some } from "./widgets.js";
 import { t } from "./words.js";
 
 const KINDS = { decision: "Decisions", lesson: "Lessons", member: "About members", context: "Context" };
@@ -31,7 +31,7 @@ function card(entry) {
 }
 
 export function memory() {
-  const list = h("div.groups");
+  const [list, counts] = [h("div.groups"), new Map()];
   const head = h("div.headline", h("div", h("h2", t("Team memory")), h("small", t("What the team carries from one round to the next."))), button(t("Add an entry"), () => edit(), "", "plus"));
 
   async function build() {
@@ -39,7 +39,7 @@ export function memory() {
     if (!entries.length) return empty(t("Nothing is remembered yet"), t("Decisions and lessons are noted at the end of each round."));
     return Object.entries({ ...KINDS, "": "Other notes" }).map(([kind, label]) => {
       const own = entries.filter((entry) => entry.kind === kind);
-      return own.length > 0 && h("section", h("h2.label", `${t(label)} · ${own.length}`), h("div.grid", own.map(card)));
+      return own.length > 0 && h("section", h("h2.label", `${t(label)} · ${own.length}`), h("div.grid", some(counts, kind, own, card)));
     });
   }
   return { element: h("div.page", head, list), update: () => load(list, [state.files], build) };

@@ -90,6 +90,16 @@ export async function load(element, inputs, build) {
   }
 }
 
+/** The first items of a long list, and a button for the next. `counts` remembers how many are shown under `key`. */
+export function some(counts, key, items, show, from = 0) {
+  const to = counts.get(key) ?? 200;
+  const more = button(t("Show more ({0})", items.length - to), () => {
+    counts.set(key, to * 3);
+    more.replaceWith(...some(counts, key, items, show, to));
+  }, "quiet");
+  return [...items.slice(from, to).map(show), ...(items.length > to ? [more] : [])];
+}
+
 /** A <details> that stays as the user left it when its view is drawn again. */
 export function fold(opened, key, byDefault, summary, ...children) {
   const ontoggle = (event) => opened.set(key, event.target.open);

@@ -1,5 +1,6 @@
 """A provider's errors, sorted by what can be done about them."""
 
+import math
 import re
 import time
 from collections.abc import Mapping
@@ -41,13 +42,16 @@ _TOO_LONG = re.compile(
     re.I,
 )
 _FILTER = re.compile(
-    r"content.?(filter|policy|management)|moderation|inappropriate content|exists risk|invalid_prompt", re.I
+    r"content.?(filter|policy|management)|moderation|inappropriate content|exists risk"
+    r"|invalid_prompt|(bio|misalignment)_policy",
+    re.I,
 )
 _NO_CREDIT = re.compile(
     r"insufficient.(quota|balance|credit)|credit balance|billing_error|arrearage|usage limits", re.I
 )
 _NO_MODEL = re.compile(r"model_not_found|model.{0,80}(not.(exist|found))|(invalid|unknown) model", re.I)
 _BAD_KEY = re.compile(r"authentication_error|invalid.api.key|api.key.(not valid|invalid)", re.I)
+_FORBIDDEN = re.compile(r"permission_error|not_found_error|data_residency_mismatch")  # as told inside a stream
 _CROWDED = re.compile(r"rate.?limit|overloaded", re.I)
 
 
@@ -63,10 +67,13 @@ def classify(status: int, body: object, headers: Mapping[str, str] | None = None
         return RequestFailed(f"the provider's content filter refused the request ({message})")
     if status == 401 or _BAD_KEY.search(whole):
         return Denied(f"HTTP {status}", "key")  # the body may quote the key
-    if status in (403, 404) or _NO_MODEL.search(whole):
+    if status in (403, 404) or _NO_MODEL.search(whole) or _FORBIDDEN.search(whole):
         return Denied(message, "model")
-    if status in (408, 409, 429) or status >= 500 or (status == 200 and "invalid_request" not in whole):
-        crowded = status in (429, 529) or bool(_CROWDED.search(whole))
+    passing = status in (408, 409, 429) or status >= 500 or (status == 200 and "invalid_request" not in whole)
+    crowded, advice = status in (429, 529) or bool(_CROWDED.search(whole)), (headers or {}).get("x-should-retry")
+    if advice == "false" and crowded:  # waiting will not do, and the next request would fare no better
+        return Passing(message, wait=math.inf)
+    if advice == "true" or (passing and advice != "false"):
         return Passing(message, crowded=crowded, wait=_retry_after(headers or {}))
     return RequestFailed(message)
 

@@ -48,6 +48,8 @@ class MessagesApi(Transport):
                         whole = True
         if not whole:
             raise Passing("the stream ended before the reply did")
+        if stop == "schema_enforcement_failed":  # its calls must not be run
+            raise Passing("the reply did not keep to its schema")
         return self._reply(list(blocks.values()), stop, usage)
 
     def _reply(self, blocks: list[Json], stop: str, usage: Json) -> Reply:
