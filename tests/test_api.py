@@ -165,7 +165,7 @@ def test_a_round_that_another_machine_leads_is_shown_and_steered(cli, model, nat
 
 
 def test_a_stream_goes_on_from_before_or_after_a_snapshot(cli, model):
-    model.script = team_script([task(f"t{n}") for n in range(60)])
+    model.script = team_script([task(f"t{n}", outputs=[]) for n in range(80)])
     cli("run", "Go")
     cli("run", "Again")
     events = [json.loads(line) for line in cli("log", "--json").out.splitlines()]

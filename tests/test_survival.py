@@ -123,12 +123,14 @@ def test_workers_get_files_sources_and_members_through_the_bus_and_use_their_own
     model.script = team_script(
         [task("a"), task("b", "a")], teammate=lambda ask: reads(ask) if ask.task == "b" else None
     )
-    worker(cli, bus, "w1", name)
+    own = worker(cli, bus, "w1", name)
     result = cli.json("run", "Go", "--team", name, "--bus", bus, "--parallel", 0, "--sources", "notes.md")
     assert result["status"] == "done"
     assert {ask.key for ask in model.asked("teammate")} == {"w1"}
     assert all(part in model.asked(task="b")[-1].text for part in ("4,200 ships", "Be terse.", "Text of a."))
     assert "- [1] notes.md" in cli("files", "b.md", "--team", name).out
+    own.terminate()
+    assert f"Team {name}, a: finished" in cli.finish(own, 130).err
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])

@@ -219,3 +219,12 @@ async def test_a_users_tool_finds_on_disk_what_the_same_reply_wrote(make_team, m
     assert model.asked("teammate")[1].news.endswith("Fresh.")
     async with editing(team.folder) as workspace:
         assert workspace.find("research-report/SKILL.md").author == "template"
+
+
+async def test_a_task_is_told_that_its_output_exists_before_it_pays_for_a_refused_write(team, model):
+    model.script = team_script([task("a")])
+    await team.run("Go")
+    assert "These exist" not in model.asked("teammate")[-1].text
+    model.script = team_script([task("a")], teammate=done)
+    await team.run("Again")
+    assert "read them before you replace them: artifacts/docs/a.md" in model.asked("teammate")[-1].text

@@ -43,6 +43,7 @@ class JetStreamLog(Log):
             await ping.respond(b"")
 
         await server.client.subscribe(f"jiuwen.{team_id}.ping.{log.process}", cb=answer)
+        await server.insist(server.client.flush)  # until the server knows of it, this process counts as gone
         return log
 
     def keep_copy(self, store: Store) -> None:

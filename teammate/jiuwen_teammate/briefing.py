@@ -13,7 +13,7 @@ from jiuwen_teammate.prompts import prompt, sections
 from jiuwen_teammate.research.library import show_passages
 from jiuwen_teammate.research.passage import Evidence
 from jiuwen_teammate.skills import SHARED_SKILLS, front_matter, list_skills, skills_in
-from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, shown
+from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, locate, shown
 
 MEMORY_TOKENS = 1500
 PASSAGES = 4
@@ -123,9 +123,11 @@ async def first_passages(work: Work, task: TaskState) -> list[Evidence]:
 async def task_briefing(work: Work, task: TaskState) -> str:
     spec = task.spec
     built_on = "\n".join(show_result(work.round.tasks[name]) for name in spec.depends_on)
+    existing = [path for path in spec.outputs if (v := work.files.version(locate(path))) and v.path not in task.written]
     return sections(
         await identity(work, f"{spec.title}\n{spec.description}"),
         ("Your task", show_task(task)),
+        f"These exist, so read them before you replace them: {', '.join(existing)}" if existing else "",
         "Before you write anything, put your approach to the leader with ask_leader." if spec.approval else "",
         task.note,
         ("Results to build on", fit(work, built_on, work.model.room // 4)),

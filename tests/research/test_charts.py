@@ -152,4 +152,4 @@ draw(*arguments)
 assert "matplotlib.pyplot" not in sys.modules
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "UsageError" in output and ".[charts]" in output
+    assert "UsageError" in output and "jiuwen-team[charts]" in output

@@ -324,4 +324,4 @@ for format in ("docx", "pdf"):
         print(repr(error))
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert output.count("UsageError") == output.count(".[export]") == 2
+    assert output.count("UsageError") == output.count("jiuwen-team[export]") == 2

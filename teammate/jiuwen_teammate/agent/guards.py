@@ -57,5 +57,5 @@ class Guard:
                     if not step.error:
                         self._faults = 0
                     elif not step.text.startswith("Not run"):
-                        self._last_fault = step.text
+                        self._last_fault = step.text.removesuffix(_WARNING)
         self._counted = len(self._history.steps)
