@@ -11,6 +11,7 @@ from jiuwen_bus.store import BATCH, Locked, Store
 
 LOCK_PATIENCE = 60
 SYNC_DELAY = 0.02
+GATHERING = 0.005
 
 
 class StoredLog(Log):
@@ -89,7 +90,14 @@ class EmbeddedLog(StoredLog):
         return log
 
     def _write_soon(self) -> None:
-        self._due = self._due or asyncio.get_running_loop().call_soon(self._commit)
+        self._due = self._due or asyncio.get_running_loop().call_soon(self._gather, time.monotonic(), 0, 0)
+
+    def _gather(self, since: float, earlier: int, before: int) -> None:
+        """While records keep coming, a few more turns of the loop make one commit of what would be several."""
+        if len(self._queue) > earlier and time.monotonic() - since < GATHERING:
+            self._due = asyncio.get_running_loop().call_soon(self._gather, since, before, len(self._queue))
+        else:
+            self._commit()
 
     def _commit(self) -> None:
         batch, self._queue, self._due = self._queue, [], None

@@ -56,7 +56,7 @@ class Models:
 
     def check(self, name: str) -> None:
         """Raise now for what would make the model unusable later, short of a call."""
-        for settings in self._chain(name):
+        for settings in () if (name, None) in self._open else self._chain(name):
             if settings.provider == "local":
                 import_module("jiuwen_teammate.models.local")  # it needs an extra
             else:

@@ -8,12 +8,15 @@ from collections.abc import AsyncGenerator, Iterator
 from functools import cache
 from ssl import SSLContext
 from types import ModuleType
+from typing import TypeVar
 
 from pydantic_core import to_json
 
 from jiuwen_teammate.models.failures import Passing, classify
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.models.settings import Api, Endpoint, ModelSettings
+
+_Chunk = TypeVar("_Chunk")
 
 
 @cache
@@ -30,11 +33,22 @@ def load_sdk(api: Api) -> tuple[ModuleType, SSLContext]:
     return sdk, _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
+@cache
+def _unread_stream(sdk: ModuleType) -> object:
+    """The SDK's stream without its reader, which would keep each request and reply in a cycle of references."""
+
+    class Unread(sdk.AsyncStream[_Chunk]):  # type: ignore[misc,name-defined]
+        def __init__(self, *, response: object, **_: object) -> None:
+            self.response = response
+
+    return Unread[object]
+
+
 def _events_in(lines: list[bytes]) -> Iterator[Json]:
     """In all three APIs an event is one line of JSON, which names its own type. An error may stand in for any."""
     for line in lines:
         if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
-            if (event := json.loads(data)).get("error") or event.get("type") == "error":
+            if (event := json.loads(data.decode())).get("error") or event.get("type") == "error":
                 raise classify(200, event)
             yield event
 
@@ -51,13 +65,13 @@ class Transport:
         sdk, certificates = load_sdk(endpoint.api)
         self._sdk = sdk
         self._addresses: dict[str, str] = {}
-        self._stream_class = sdk.AsyncStream[object]
-        self._options = {} if anthropic else {"security": {"bearer_auth": True}}
+        self._stream_class = _unread_stream(sdk)
+        timeout = sdk.Timeout(settings.silence_seconds, connect=10)
+        self._options = {"max_retries": 0, "timeout": timeout, "headers": {}}  # each one left out is deep-copied
+        self._options |= {} if anthropic else {"security": {"bearer_auth": True}}
         self._client = (sdk.AsyncAnthropic if anthropic else sdk.AsyncOpenAI)(
             api_key=endpoint.key.get_secret_value(),
             base_url=endpoint.url,
-            max_retries=0,
-            timeout=sdk.Timeout(settings.silence_seconds, connect=10),
             http_client=sdk.DefaultAioHttpClient(verify=certificates),
         )
 

@@ -133,5 +133,5 @@ async def _save(work: Work, path: str, before: Version | None, data: bytes | Non
         return data
 
     await store(work, name, change)
-    if data is None:
-        await work.files.latest(path)  # takes it off the disk now: a folder may be about to take its name
+    if data is None and work.files.folder:
+        await work.files.folder.flush()  # takes it off the disk now: a folder may be about to take its name

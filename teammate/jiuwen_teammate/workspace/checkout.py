@@ -143,6 +143,12 @@ class Checkout:
         if self._stamp(path) == _FOREIGN:
             raise Refused(f"{shown(path)} is, or lies behind, a link, a folder or a file too large to keep.")
 
+    async def take_edit_in(self, path: str) -> None:
+        """A file that nobody has touched is left to be placed with the next batch."""
+        placed = self._placed.get(file_key(path)) or Placed()
+        if self._stamp(self._files.spelling(path)) != placed.stamp:
+            await self.take_in(path)
+
     async def take_in(self, path: str) -> None:
         """Make the disk and the log agree on one file."""
         while not self._agrees(file_key(path := self._files.spelling(path)), self._stamp(path)):

@@ -27,7 +27,7 @@ _remembered = lru_cache(maxsize=64)(decode)
 class Folder(Protocol):
     """The files on disk, where a process has them."""
 
-    async def take_in(self, path: str) -> None: ...
+    async def take_edit_in(self, path: str) -> None: ...
 
     async def scan(self, folder: str) -> None: ...
 
@@ -61,7 +61,7 @@ class Files:
     async def latest(self, path: str) -> Version | None:
         """Like `version`, but a person's edit of a moment ago counts."""
         if self.folder:
-            await self.folder.take_in(path)
+            await self.folder.take_edit_in(path)
         return self.version(path)
 
     async def data(self, version: Version | None) -> bytes:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from functools import lru_cache
 
 from jiuwen_bus.values import fold_name
 
@@ -44,6 +45,7 @@ def is_versioned(name: str) -> bool:
     return not _UNVERSIONED.fullmatch(name)
 
 
+@lru_cache(maxsize=1024)
 def relative(path: str) -> str:
     """One spelling of a path below team-workspace; "" is that folder itself."""
     spelled = unicodedata.normalize("NFC", path.strip()).replace("\\", "/")
