@@ -40,6 +40,12 @@ def alive(pid):
         return False
 
 
+def ended(pids):
+    """How many, once all have. A process outlives its SIGKILL by a moment."""
+    wait_until(lambda: not any(map(alive, pids)), 20)
+    return len(pids)
+
+
 @contextmanager
 def serving(port):
     def listens():
@@ -67,7 +73,7 @@ async def test_a_server_of_team_toml_runs_in_its_folder_with_the_named_variables
     assert "The tool failed" in wrong and "not on Sundays" in refused
     assert picture == "A dot:\n(image/png is not text, and is not shown)"
     assert not (folder / "ran").exists()
-    assert [alive(pid) for pid in started(folder)] == [False]
+    assert ended(started(folder)) == 1
 
 
 async def test_tools_on_every_page_are_reachable_whatever_their_names(model):
@@ -160,8 +166,8 @@ async def test_a_server_that_hangs_or_dies_fails_that_call_and_is_started_again(
     assert "Outcome unknown: the connection to the server was lost" in died
     assert "Outcome unknown: the server gave no answer in 2 seconds" in hung
     assert (second, third, fourth) == ("0", "4", "6")
-    assert [alive(pid) for pid in started()] == [False] * 4
-    assert not alive(Path("orphan").read_text())
+    assert ended(started()) == 4
+    assert ended([Path("orphan").read_text()])
 
 
 async def test_a_call_waits_for_approval_and_a_stop_during_it_ends_the_server(model):
@@ -172,7 +178,7 @@ async def test_a_call_waits_for_approval_and_a_stop_during_it_ends_the_server(mo
         await job.approve()
         await until(Path("waiting").exists)
         await job.stop()
-    assert [alive(pid) for pid in started()] == [False]
+    assert ended(started()) == 1
 
 
 async def test_a_server_on_http_gets_its_token_and_is_reached_again_after_its_death(model, monkeypatch):
