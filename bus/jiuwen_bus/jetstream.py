@@ -43,7 +43,7 @@ class JetStreamLog(Log):
             await ping.respond(b"")
 
         await server.client.subscribe(f"jiuwen.{team_id}.ping.{log.process}", cb=answer)
-        await server.insist(server.client.flush)  # until the server knows of it, this process counts as gone
+        await server.settle()  # until the server knows of that, this process counts as gone
         return log
 
     def keep_copy(self, store: Store) -> None:
@@ -193,7 +193,7 @@ class JetStreamLog(Log):
             listener(message.data)
 
         await self._client.subscribe(f"jiuwen.{self.team_id}.signal", cb=pass_on)
-        await self.server.insist(self._client.flush)
+        await self.server.settle()
 
     async def ping(self, process: str) -> Liveness:
         while True:

@@ -135,6 +135,11 @@ class Server:
                     raise TeamError(f"The bus at {self.address} is lost ({error}). Resume once it is back.") from error
             await asyncio.sleep(0.1)
 
+    async def settle(self) -> None:
+        """Return once the server has read all that was sent. nats-py's flush overtakes what is still buffered."""
+        for _ in range(2):
+            await self.insist(self.client.flush)
+
     async def teams(self) -> list[StoredTeam]:
         """By names first: a list of streams with their details waits for every node, dead ones too."""
         names: list[str] = []
