@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from pypdf import PdfReader
 
-from jiuwen_team import UsageError
+from jiuwen_team import Member, UsageError
 from jiuwen_team.contents.reports import export_file, last_report
 from jiuwen_team.contents.workspace import editing
 from jiuwen_team.testing import call, fail
@@ -256,3 +256,13 @@ async def test_summaries_that_stand_in_for_the_leaders_answer_are_checked(make_t
     )
     answer = (await make_team(sources=[papers]).run("Go")).answer
     assert "No answer could be given" in answer and "[unverified]" in answer and "made-up" not in answer
+
+
+@pytest.mark.parametrize("result", [{"note": "See https://example.org/x\nNext"}, "{'url': 'https://example.org/x'}"])
+async def test_an_address_from_a_tools_data_counts_as_real(make_team, model, result):
+    def look() -> object:
+        return result
+
+    model.script = team_script([task("a")], teammate=steps(call("look"), writes("See https://example.org/x now.")))
+    await (team := make_team(members=[Member("ann", tools=[look])])).run("Go")
+    assert (len(model.asked("teammate")), read(team, "artifacts/docs/a.md")) == (2, "See https://example.org/x now.")

@@ -48,7 +48,7 @@ def plain_spaces(text: str) -> str:
 def _as_meant(field: re.Match[str]) -> str:
     """People type a full-width colon after a key, and plain colons within a value. YAML allows neither."""
     key, value = field[1], field[2].strip()
-    is_plain = ": " in value and value[0] not in "\"'[{|>#"
+    is_plain = ": " in value.partition(" #")[0] and value[0] not in "\"'[{|>#"
     return f"{key}: {json.dumps(value, ensure_ascii=False) if is_plain else value}"
 
 

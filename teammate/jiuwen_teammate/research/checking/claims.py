@@ -70,7 +70,7 @@ class _Checker:
         cited = [ledger[id] for id in {id for marker in self.markers for id in marker.ids} if id in ledger]
         self.known = {links.address_key(address) for address in (*known_addresses, *(each.origin for each in cited))}
         if self.addresses:
-            self.known.update(links.address_key(found) for each in cited for found in links.addresses_in(each.text))
+            self.known.update(*(links.address_keys(evidence.text) for evidence in cited))
 
         # Each passage, table header and list item is read once, however many sentences rest on it.
         facts = cache(lambda id: figures.facts(ledger[id]))

@@ -42,9 +42,8 @@ def find_addresses(prose: str) -> Iterator[Address]:
         yield Address(start, resumes.start() if resumes else longest, longest)
 
 
-def addresses_in(text: str) -> set[str]:
-    """Each in both of its readings, where it has two."""
-    return {text[start:end] for start, *ends in find_addresses(text) for end in ends}
+def address_keys(text: str) -> set[str]:
+    return {address_key(text[start:end]) for start, *ends in find_addresses(text) for end in ends}
 
 
 def is_known(prose: str, address: Address, keys: set[str]) -> bool:

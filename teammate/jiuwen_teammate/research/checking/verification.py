@@ -1,5 +1,6 @@
 """Holding a text against the team's ledger."""
 
+import re
 from functools import partial
 
 from jiuwen_bus.bus import Bus
@@ -11,13 +12,13 @@ from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.research.checking.citations import cited_ids
 from jiuwen_teammate.research.checking.claims import check, mark_unverified
-from jiuwen_teammate.research.checking.links import addresses_in
 from jiuwen_teammate.research.library import show_passages
 
 TRIES = 3
 _HEADLINE = "The citation check failed."
 _MOST_SHOWN = 12
 _LONG = 20_000  # characters whose check would hold the other tasks up
+_ADDRESS = re.compile(r"(?:https?://|www\.)[^\s<>\"'`\\，。；）]+", re.I)
 
 
 def is_prose(path: str) -> bool:
@@ -26,16 +27,21 @@ def is_prose(path: str) -> bool:
     )
 
 
+def _addresses_in(text: str) -> set[str]:
+    """Unlike in a writer's prose, a backslash or a quote ends an address: a tool's result is often JSON or a repr."""
+    return {form for found in _ADDRESS.findall(text) for form in (found, found.rstrip(".,;:!?)]}"))}
+
+
 def vouch_for(bus: Bus, text: str) -> None:
     """The text is the user's, or their tool's, so no model invented the addresses in it."""
-    if new := addresses_in(text) - bus.board.addresses:
+    if new := _addresses_in(text) - bus.board.addresses:
         bus.post(Seen(addresses=sorted(new)))
 
 
 async def verify(work: Work, texts: dict[str, str], *, last_try: bool = False) -> dict[str, str]:
     """Send what fails back to the writer. After the last try, return the texts that fail, with their claims marked."""
     round, faults, marked = work.round, [], {}
-    given = addresses_in("\n".join([round.goal, round.start.background, *round.corrections]))
+    given = _addresses_in("\n".join([round.goal, round.start.background, *round.corrections]))
     cited: dict[int, None] = {}
     for name, text in texts.items():
         ledger = await work.place.library.look_up(cited_ids(text))
