@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from unicodedata import east_asian_width
 
 from jiuwen_bus import events as ev
 from jiuwen_bus.board import Board
@@ -21,11 +20,6 @@ def printable(text: str) -> str:
 def brief(text: str, width: int = 110) -> str:
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
-
-
-def padded(text: str, columns: int) -> str:
-    """A Chinese character takes two."""
-    return text + " " * (columns - sum(1 + (east_asian_width(char) in "WF") for char in text))
 
 
 def counted(count: int, noun: str) -> str:

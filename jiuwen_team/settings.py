@@ -12,6 +12,7 @@ from jiuwen_bus.errors import UsageError
 from jiuwen_bus.values import Limits, Value
 from jiuwen_leader.swarm.rules import SwarmRules
 from jiuwen_team.channels.settings import Channels
+from jiuwen_teammate.decoding import plain_spaces
 from jiuwen_teammate.models.settings import ModelSettings
 from jiuwen_teammate.research.web.settings import WebSettings
 
@@ -94,9 +95,8 @@ def load_settings(file: str | Path | None) -> Settings:
     if file is None and not path.exists():
         return Settings()
     try:
-        settings = validated(
-            Settings, tomllib.loads(text := path.read_text("utf-8-sig").replace("\xa0", " ")), f"{path}: "
-        )
+        text = plain_spaces(path.read_text("utf-8-sig"))
+        settings = validated(Settings, tomllib.loads(text), f"{path}: ")
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:

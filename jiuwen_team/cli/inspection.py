@@ -31,9 +31,11 @@ def clock(at: float) -> str:
 @command()
 async def teams(options: Options) -> None:
     """List the teams in this folder, and those on --bus."""
+    from rich.cells import cell_len
+
     from jiuwen_bus.replay import thread_topics
     from jiuwen_team.folders import inspected, team_folders
-    from jiuwen_team.narration import brief, padded
+    from jiuwen_team.narration import brief
 
     rows = []
     for folder in team_folders(ROOT):
@@ -60,8 +62,8 @@ async def teams(options: Options) -> None:
         rows += [{"team": team.name, "round": 0, "status": "on the bus", "goal": f"id {team.id}"} for team in elsewhere]
     lines = []
     for team, number, status, goal in (row.values() for row in rows):
-        latest = f"round {number}" if number else ""
-        lines.append(f"{padded(str(team), 20)} {latest:10} {status!s:11} {brief(str(goal), 70)}".rstrip())
+        gap, latest = " " * (20 - cell_len(str(team))), f"round {number}" if number else ""
+        lines.append(f"{team}{gap} {latest:10} {status!s:11} {brief(str(goal), 70)}".rstrip())
     options.show(rows, *lines or ["There are no teams here. Start one with `jiuwen-team run GOAL`."])
 
 
@@ -85,8 +87,8 @@ async def status(options: Options) -> None:
         waiting,
         [result.answer, *result.artifacts] if not board.round.open else result.artifacts,
     ]
-    text = "\n\n".join("\n".join(block) for block in blocks if block)
-    return options.show(lambda: result.model_dump() | {"leader": leader, "waiting": waiting}, text)
+    data = options.json and result.model_dump() | {"leader": leader, "waiting": waiting}
+    return options.show(data, "\n\n".join("\n".join(block) for block in blocks if block))
 
 
 async def _leader(bus: "Bus", round: "Round", folder: Path) -> str:

@@ -44,7 +44,7 @@ def _tell(text: str) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # at the usual 700, collecting takes a third of an import and a tenth of a round
+    gc.set_threshold(50_000)  # at the usual 700, collecting takes a tenth of a wide round
     atexit.register(gc.freeze)  # and nothing need be collected at the end
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -88,11 +88,11 @@ class Options:
         return self.bus or settings.bus
 
     def show(self, data: object, *lines: str) -> None:
-        """Print a result: `data` for --json, else the lines. Data that are dear to make may come as a function."""
+        """Print a result: `data` for --json, else the lines."""
         if self.json:
             from pydantic_core import to_jsonable_python
 
-            print(json.dumps(to_jsonable_python(data() if callable(data) else data), ensure_ascii=False), flush=True)
+            print(json.dumps(to_jsonable_python(data), ensure_ascii=False), flush=True)
         elif lines:
             from jiuwen_team.narration import printable
 

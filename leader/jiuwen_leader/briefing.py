@@ -27,7 +27,7 @@ async def first_prompt(work: Work) -> tuple[str, str]:
         rules = await text_at(work, _OUTLINE) or "You plan a document."
         system = sections(rules.strip(), "用中文写。" * is_chinese(round.goal), await team_memory(work))
         subjects = "\n".join(f"- {subject}" for subject in await subjects_of(work))
-        # under no heading: a small model would take that for one of its sections
+        # The topics stand under no heading: a small model would take that for one of its sections.
         return system, sections(earlier, subjects and f"We have material on these topics:\n{subjects}", goal)
     skills = list_skills(await skills_in(work.files, SHARED_SKILLS), round.goal, allowance(work, 600))
     system = sections(prompt("leader", PROMPTS), ground_rules(work), await team_memory(work), ("Skills", skills))

@@ -113,8 +113,7 @@ async def first_passages(work: Work, task: TaskState) -> list[Evidence]:
     if not work.board.sources:
         return []
     spec, library, room = task.spec, work.place.library, work.model.room // 4
-    hits = await library.search(f"{spec.title}\n{spec.title}\n{spec.description}", PASSAGES)
-    hits = hits[: PASSAGES - work.model.small]
+    hits = await library.search(f"{spec.title}\n{spec.title}\n{spec.description}", PASSAGES - work.model.small)
     return await library.enter(
         [hit for hit in hits if (room := room - count_tokens((await library.passage(hit)).text)) > 0]
     )

@@ -1,4 +1,4 @@
-"""Bytes into text."""
+"""Text as people save it."""
 
 import re
 
@@ -19,3 +19,8 @@ def decode(data: bytes) -> str:
     if not (encoding := detect(sample, include_encodings=_ENCODINGS.split(), no_match_encoding=None)["encoding"]):
         raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")
     return data.decode(encoding, "replace").replace("\0", " ").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def plain_spaces(text: str) -> str:
+    """Text copied from a web page has no-break spaces, which YAML, TOML and Markdown do not take for spaces."""
+    return text.replace("\xa0", " ")

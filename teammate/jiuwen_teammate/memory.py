@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from jiuwen_bus.values import fold_name
+from jiuwen_teammate.decoding import plain_spaces
 from jiuwen_teammate.models.tokens import clip, count_tokens
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.ranking import best
-from jiuwen_teammate.skills import front_matter, plain_spaces
+from jiuwen_teammate.skills import front_matter
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import Refused, home
 

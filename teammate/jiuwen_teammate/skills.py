@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from jiuwen_teammate.decoding import plain_spaces
 from jiuwen_teammate.models.tokens import clip, count_tokens
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.ranking import best
@@ -38,11 +39,6 @@ class Skill(NamedTuple):
     def for_leader(self) -> bool:
         metadata = self.fields.get("metadata")
         return self.for_teams or (isinstance(metadata, dict) and metadata.get("audience") == "leader")
-
-
-def plain_spaces(text: str) -> str:
-    """Text copied from a web page has no-break spaces, which neither YAML nor Markdown takes for spaces."""
-    return text.replace("\xa0", " ")
 
 
 def _as_meant(field: re.Match[str]) -> str:

@@ -8,15 +8,12 @@ from collections.abc import AsyncGenerator, Iterator
 from functools import cache
 from ssl import SSLContext
 from types import ModuleType
-from typing import TypeVar
 
 from pydantic_core import to_json
 
 from jiuwen_teammate.models.failures import Passing, classify
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.models.settings import Api, Endpoint, ModelSettings
-
-_Chunk = TypeVar("_Chunk")
 
 
 @cache
@@ -31,17 +28,6 @@ def load_sdk(api: Api) -> tuple[ModuleType, SSLContext]:
     importlib.import_module("aiohttp")
     sdk = importlib.import_module("anthropic" if api == "messages" else "openai")
     return sdk, _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
-@cache
-def _unread_stream(sdk: ModuleType) -> object:
-    """The SDK's stream without its reader, which would keep each request and reply in a cycle of references."""
-
-    class Unread(sdk.AsyncStream[_Chunk]):  # type: ignore[misc,name-defined]
-        def __init__(self, *, response: object, **_: object) -> None:
-            self.response = response
-
-    return Unread[object]
 
 
 def _events_in(lines: list[bytes]) -> Iterator[Json]:
@@ -65,7 +51,7 @@ class Transport:
         sdk, certificates = load_sdk(endpoint.api)
         self._sdk = sdk
         self._addresses: dict[str, str] = {}
-        self._stream_class = _unread_stream(sdk)
+        self._stream_class = sdk.AsyncStream[object]
         timeout = sdk.Timeout(settings.silence_seconds, connect=10)
         self._options = {"max_retries": 0, "timeout": timeout, "headers": {}}  # each one left out is deep-copied
         self._options |= {} if anthropic else {"security": {"bearer_auth": True}}

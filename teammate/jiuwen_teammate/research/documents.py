@@ -51,6 +51,10 @@ def is_clutter(name: str) -> bool:
     return base.startswith((".", "~$")) or base in {"thumbs.db", "desktop.ini"}
 
 
+def first_few(names: list[str]) -> str:
+    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
+
+
 def read_document(name: str, data: bytes) -> list[Passage]:
     """The passages of a file, at least one. Its name tells its format."""
     ending = PurePath(name).suffix.lower()
@@ -70,8 +74,7 @@ def read_document(name: str, data: bytes) -> list[Passage]:
         detail = " ".join(str(error).split())[:120] or type(error).__name__
         raise Unreadable(f"it is damaged, or not a {ending} file ({detail})") from error
     if pictures := [passage.place for passage in passages if not passage.text]:
-        more = f" and {len(pictures) - 10} more" * (len(pictures) > 10)
-        logger.warning("In %s, these are pictures, which are not read: %s%s.", name, ", ".join(pictures[:10]), more)
+        logger.warning("In %s, these are pictures, which are not read: %s.", name, first_few(pictures))
     if len(pictures) == len(passages):
         raise Unreadable("it holds no text")
     return [passage for passage in passages if passage.text]

@@ -12,7 +12,7 @@ from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Indexed
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.decoding import Unreadable
-from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, is_clutter, read_document
+from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, first_few, is_clutter, read_document
 from jiuwen_teammate.research.library import Library, Manifest, Source
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.web.settings import WebError, WebSettings
@@ -121,8 +121,7 @@ def _files_in(root: Path) -> Iterator[Path]:
             else:
                 unknown.append(path.name)
     if unknown:
-        more = f" and {len(unknown) - 10} more" if len(unknown) > 10 else ""
-        logger.warning("Skipped %s%s in %s: the format is not supported.", ", ".join(unknown[:10]), more, root.name)
+        logger.warning("Skipped %s in %s: the format is not supported.", first_few(unknown), root.name)
 
 
 def _read(path: Path) -> list[Passage]:

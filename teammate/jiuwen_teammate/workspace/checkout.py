@@ -129,7 +129,7 @@ class Checkout:
         for top in [folder] if folder else ROOTS:
             if all(map(is_versioned, top.split("/"))):
                 found = {file_key(path): (path, stamp) for path, stamp in self._walk(top)}
-                missing = [self._files.bus.board.files[key].path for key in self._files.keys_below(top) - found.keys()]
+                missing = [self._bus.board.files[key].path for key in self._files.keys_below(top) - found.keys()]
                 changed = [path for key, (path, stamp) in found.items() if not self._agrees(key, stamp)]
                 for path in [*changed, *missing] if found or missing else [top]:
                     await self.take_in(path)
