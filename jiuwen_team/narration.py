@@ -31,13 +31,14 @@ def duration(seconds: float) -> str:
 
 
 def spending(usage: Usage) -> str:
-    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    shares = {"cached": usage.cached_tokens, "estimated": usage.estimated_tokens}
+    details = ", ".join(f"{count:,} {kind}" for kind, count in shares.items() if count)
     cost = (
         ""
         if usage.cost_usd is None
         else f", ${usage.cost_usd:,.{2 if usage.cost_usd >= 0.1 or not usage.cost_usd else 4}f}"
     )
-    return f"{counted(usage.calls, 'call')}, {usage.tokens:,} tokens{cached}{cost}"
+    return f"{counted(usage.calls, 'call')}, {usage.tokens:,} tokens{details and f' ({details})'}{cost}"
 
 
 def progress_line(event: ev.Event) -> str | None:

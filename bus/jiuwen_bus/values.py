@@ -23,6 +23,7 @@ class Usage(Value):
     input_tokens: int = 0  # includes the cached ones
     cached_tokens: int = 0
     output_tokens: int = 0
+    estimated_tokens: int = 0  # those of the input and output that no provider reported
     cost_usd: float | None = None  # of the calls whose price is known
 
     @property
@@ -36,6 +37,7 @@ class Usage(Value):
             input_tokens=self.input_tokens + other.input_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
+            estimated_tokens=self.estimated_tokens + other.estimated_tokens,
             cost_usd=(self.cost_usd or 0) + (other.cost_usd or 0) if priced else None,
         )
 
