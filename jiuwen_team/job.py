@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 from jiuwen_bus.board import Board
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Event
+from jiuwen_bus.events import Asked, Event
 from jiuwen_leader import steering
+from jiuwen_leader.requests import Decision
 from jiuwen_team.leading import Leading
 from jiuwen_team.order import Order
 from jiuwen_team.result import Result
@@ -67,7 +68,9 @@ class Job:
                 await self._news.wait()
             else:
                 seen += 1
-                yield self._events[seen - 1]
+                if isinstance(event := self._events[seen - 1], Asked):
+                    self.team.shown.add(event.request)
+                yield event
 
     async def answer(self) -> Result:
         """The result as soon as it is delivered. The team's memory is extracted after that."""
@@ -78,15 +81,23 @@ class Job:
     async def result(self) -> Result:
         return await asyncio.shield(self._task)
 
-    async def send(self, text: str) -> str:
+    async def send(self, text: str, *, request: str | None = None) -> str:
         """A correction for the leader, or for `@member`; or the answer to the leader's question."""
-        return await steering.send(self._live(), text)
+        return await steering.send(self._live(), text, request, self.team.shown)
 
-    async def approve(self, text: str = "", task: str | None = None, arguments: dict[str, Any] | None = None) -> str:
-        return await steering.decide(self._live(), True, text, task, arguments)
+    async def approve(
+        self,
+        text: str = "",
+        task: str | None = None,
+        arguments: dict[str, Any] | None = None,
+        *,
+        request: str | None = None,
+    ) -> str:
+        """Allow what waits. `request` is that of its event, and makes sure that nothing else is allowed."""
+        return await steering.decide(self._live(), Decision(True, text, request, task, arguments, self.team.shown))
 
-    async def deny(self, text: str = "", task: str | None = None) -> str:
-        return await steering.decide(self._live(), False, text, task)
+    async def deny(self, text: str = "", task: str | None = None, *, request: str | None = None) -> str:
+        return await steering.decide(self._live(), Decision(False, text, request, task, shown=self.team.shown))
 
     async def stop(self) -> str:
         return await steering.stop(self._live())

@@ -41,6 +41,10 @@ def spending(usage: Usage) -> str:
     return f"{counted(usage.calls, 'call')}, {usage.tokens:,} tokens{details and f' ({details})'}{cost}"
 
 
+def how_to_decide(request: str) -> str:
+    return f"Answer with `approve {request}` or `deny {request}`."
+
+
 def progress_line(event: ev.Event) -> str | None:
     """For the events that somebody who waits for the round wants to hear of."""
     match event:
@@ -65,8 +69,8 @@ def progress_line(event: ev.Event) -> str | None:
         case ev.Sent():
             return f"{event.sender} to {', '.join(event.to)}: {event.text if USER in event.to else brief(event.text)}"
         case ev.Asked() if event.to == USER:
-            way = "`approve` or `deny`" if event.approval else "`send`"
-            return f"{event.task or event.sender} asks you: {event.text}\nAnswer with {way}."
+            way = how_to_decide(event.request) if event.approval else "Answer with `send`."
+            return f"{event.task or event.sender} asks you: {event.text}\n{way}"
         case ev.Asked():
             return f"{event.task}: {event.sender} asks the {event.to}: {brief(event.text)}"
         case ev.Answered():

@@ -9,7 +9,7 @@ from pydantic import Field
 from jiuwen_bus.board import Board
 from jiuwen_bus.events import Ending
 from jiuwen_bus.state import Status
-from jiuwen_bus.values import Usage, Value
+from jiuwen_bus.values import USER, Usage, Value
 from jiuwen_leader.progress import artifacts_of, progress_so_far
 from jiuwen_teammate.workspace.paths import SHARED
 
@@ -28,6 +28,15 @@ class TaskResult(Value):
     usage: Usage
 
 
+class Request(Value):
+    """A question, or a request for approval, that waits for the user."""
+
+    request: str  # its name, for `approve`, `deny` and `send`
+    task: str | None
+    text: str
+    approval: bool
+
+
 class Result(Value):
     team: str
     round: int
@@ -42,6 +51,7 @@ class Result(Value):
     usage: Usage
     usage_by_member: dict[str, Usage] = Field(repr=False)
     seconds: float
+    requests: list[Request] = []
 
     @property
     def files(self) -> list[Path]:
@@ -78,4 +88,8 @@ def result_of(board: Board, folder: Path) -> Result:
         usage=round.usage,
         usage_by_member=round.usage_by_member,
         seconds=round.seconds(time.time() if board.lead else board.last_at),
+        requests=[
+            Request(request=asked.request, task=asked.task, text=asked.text, approval=asked.approval)
+            for asked in (round.unanswered(USER) if round.open else ())
+        ],
     )

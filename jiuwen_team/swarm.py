@@ -19,6 +19,7 @@ from jiuwen_bus.log import Log
 from jiuwen_bus.thread import thread_topic
 from jiuwen_bus.values import USER, Limits, Setup, Usage
 from jiuwen_leader import steering
+from jiuwen_leader.requests import Decision
 from jiuwen_leader.swarm.rules import SwarmRules
 from jiuwen_leader.swarm.state import with_state
 from jiuwen_leader.swarm.threads import begin, carry_on, holding_thread
@@ -55,6 +56,7 @@ class SwarmReply:
     handoffs: list[Acted]
     state: Any
     usage: Usage
+    request: str | None = None  # the name of what waits, for `approve` and `deny`
 
     def __str__(self) -> str:
         return self.text
@@ -91,6 +93,7 @@ class Swarm:
         if state and any(field.is_required() for field in state.model_fields.values()):
             raise UsageError(f"Every field of {state.__name__} needs a default: a new thread starts with those.")
         self._users = 0
+        self._shown: dict[str, str] = {}  # by thread: the request that its latest reply told the program of
         self._log: Log | None = None
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -169,12 +172,22 @@ class Swarm:
             await run_unattended(turn, task)
         return await self._announced(self._reply_of(turn.place.bus, thread))
 
-    async def approve(self, thread: str = "default", arguments: dict[str, Any] | None = None) -> SwarmReply:
+    async def approve(
+        self, thread: str = "default", arguments: dict[str, Any] | None = None, *, request: str | None = None
+    ) -> SwarmReply:
         """Let the call or handoff that waits go ahead, with other `arguments` if they are given."""
-        return await self._decide(thread, True, "", arguments)
+        return await self.decide(thread, Decision(True, request=request, arguments=arguments))
 
-    async def deny(self, thread: str = "default", reason: str = "") -> SwarmReply:
-        return await self._decide(thread, False, reason, None)
+    async def deny(self, thread: str = "default", reason: str = "", *, request: str | None = None) -> SwarmReply:
+        return await self.decide(thread, Decision(False, reason, request))
+
+    async def decide(self, thread: str, decision: Decision) -> SwarmReply:
+        """A decision waits for the thread's turn, and is not for a request that is made meanwhile."""
+        decision = replace(decision, shown=[self._shown.get(thread, "")])
+        async with self._turn(thread) as turn:
+            await steering.decide(turn.place.bus, decision)
+            await carry_on(turn)
+        return await self._announced(self._reply_of(turn.place.bus, thread))
 
     async def answer(self, text: str, thread: str = "default") -> SwarmReply:
         """A person answers in the thread. The agents see it, and the thread no longer needs a person."""
@@ -206,12 +219,6 @@ class Swarm:
         async with self._turn(work.history.topic, work.bus.log, work.account) as turn:
             await do_task(turn, work)
 
-    async def _decide(self, thread: str, approved: bool, text: str, arguments: dict[str, Any] | None) -> SwarmReply:
-        async with self._turn(thread) as turn:
-            await steering.decide(turn.place.bus, approved, text, arguments=arguments)
-            await carry_on(turn)
-        return await self._announced(self._reply_of(turn.place.bus, thread))
-
     def _reply_of(self, bus: Bus, thread: str) -> SwarmReply:
         board, round = bus.board, bus.board.current
         parts, waiting = board.thread.parts.get(round.number, []), round.unanswered(USER) if round.open else []
@@ -224,9 +231,14 @@ class Swarm:
             handoffs=[part for part in parts if part.handoff],
             state=self._state.model_validate_json(board.thread.state or "{}") if self._state else None,
             usage=round.usage,
+            request=waiting[0].request if waiting else None,
         )
 
     async def _announced(self, reply: SwarmReply) -> SwarmReply:
+        if reply.request:
+            self._shown[reply.thread] = reply.request
+        else:
+            self._shown.pop(reply.thread, None)
         if self._on_person and reply.status != "done" and inspect.isawaitable(told := self._on_person(reply)):
             await told
         return reply

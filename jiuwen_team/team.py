@@ -12,6 +12,7 @@ from jiuwen_bus.home import DATABASE, home_of, move
 from jiuwen_bus.values import Limits
 from jiuwen_leader import steering
 from jiuwen_leader.lead import holding, require_free_lead, take_lead
+from jiuwen_leader.requests import Decision
 from jiuwen_team.equipment import Equipment, standing_members
 from jiuwen_team.folders import ROOT, connected, inspected, team_folder
 from jiuwen_team.job import Job
@@ -53,6 +54,7 @@ class Team:
         self.root, self.folder = Path(root).absolute(), team_folder(root, name, temporary)
         self.name, self.temporary = self.folder.name, temporary
         self.bus = bus or settings.bus
+        self.shown: set[str] = set()  # the requests that the program has had, from `status` or a job's `events`
         self.web = settings.web.enabled if web is None else web
         self.sources = [
             *(source if "://" in source else settings.path(source) for source in settings.sources),
@@ -99,20 +101,32 @@ class Team:
         if not (self.folder / DATABASE).exists():
             return None
         async with inspected(self.folder) as bus:
-            return result_of(bus.board, self.folder) if bus.board.round else None
+            result = result_of(bus.board, self.folder) if bus.board.round else None
+        self.shown.update(waiting.request for waiting in (result.requests if result else ()))
+        return result
 
-    async def send(self, text: str) -> str:
+    async def send(self, text: str, *, request: str | None = None) -> str:
         """This and the next three steer a round that any process leads."""
+        shown = set(self.shown)
         async with connected(self.folder, self.bus) as bus:
-            return await steering.send(bus, text)
+            return await steering.send(bus, text, request, shown)
 
-    async def approve(self, text: str = "", task: str | None = None, arguments: dict[str, Any] | None = None) -> str:
-        async with connected(self.folder, self.bus) as bus:
-            return await steering.decide(bus, True, text, task, arguments)
+    async def approve(
+        self,
+        text: str = "",
+        task: str | None = None,
+        arguments: dict[str, Any] | None = None,
+        *,
+        request: str | None = None,
+    ) -> str:
+        return await self._decide(Decision(True, text, request, task, arguments, set(self.shown)))
 
-    async def deny(self, text: str = "", task: str | None = None) -> str:
+    async def deny(self, text: str = "", task: str | None = None, *, request: str | None = None) -> str:
+        return await self._decide(Decision(False, text, request, task, shown=set(self.shown)))
+
+    async def _decide(self, decision: Decision) -> str:
         async with connected(self.folder, self.bus) as bus:
-            return await steering.decide(bus, False, text, task)
+            return await steering.decide(bus, decision)
 
     async def stop(self) -> str:
         async with connected(self.folder, self.bus) as bus:

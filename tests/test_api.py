@@ -71,7 +71,8 @@ def test_a_round_can_be_followed_from_any_position_and_done_again(cli, model, na
     assert [round["goal"] for round in server("GET", "/团队/rounds")] == ["Another goal", "Go"]
     assert [task["attempts"] for task in server("GET", "/团队?round=1")["tasks"]] == [1, 2]
     assert len(server("GET", "/团队/tasks/部分 b?round=1")["attempts"]) == 2
-    assert [(team["team"], team["round"]) for team in server("GET", "")] == [("团队", 2)]
+    here = [team for team in server("GET", "") if team["status"] != "on the bus"]  # other tests share that
+    assert [(team["team"], team["round"]) for team in here] == [("团队", 2)]
     server.stop()
 
 

@@ -215,7 +215,7 @@ async def test_a_call_waits_for_the_users_verdict(join, model, verdict):
 
     model.script = team_script([task("a", member="clerk")], teammate=steps(call("pay")))
     ada = join(members=[Member("clerk", "Pays", tools=[tool(pay, approval="user")])])
-    assert "Answer with /approve or /deny." in await ada.ask("/mode team Go")
+    assert "Answer with /approve r-" in await ada.ask("/mode team Go")
     await ada.tell(verdict)
     await ada.hears("The answer.")
     assert bool(paid) == (verdict == "/approve") == ("Too dear" not in model.asked(task="a")[-1].text)

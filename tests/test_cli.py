@@ -55,7 +55,7 @@ def test_json_is_one_object_whose_usage_includes_the_extraction(cli, model):
     )
     assert result["tasks"][1].items() >= {"id": "b", "status": "failed", "member": "generalist", "attempts": 3}.items()
     tokens = {"input_tokens": model.input_tokens, "cached_tokens": 0, "output_tokens": model.output_tokens}
-    assert result["usage"] == {"calls": 4, **tokens, "cost_usd": None}
+    assert result["usage"] == {"calls": 4, **tokens, "estimated_tokens": 0, "cost_usd": None}
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ async def test_write_append_edit_read_list_and_grep(team, model):
         call("list_files", path="notes"),
         call("grep", pattern="£\\d", path="notes"),
     )
-    assert (text, listing, found) == ("1\r\n2 £5\n", "notes/甲.md (9 bytes)", "notes/甲.md:2: 2 £5")
+    assert (text, listing, found) == ("1\r\n2 £5\r\n", "notes/甲.md (10 bytes)", "notes/甲.md:2: 2 £5")
     assert await authors(team, "notes/甲.md") == [("generalist", "t")] * 4
 
 

@@ -12,7 +12,7 @@ from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Event, decode, encode
 from jiuwen_bus.log import BOARD, Log, Record
 
-SNAPSHOT = "snapshot.1"  # only a cache: a release whose Board differs uses the next number, and folds afresh
+SNAPSHOT = "snapshot.2"  # only a cache: a release whose Board differs uses the next number, and folds afresh
 _SNAPSHOT_BYTES = 32 * 1024
 
 

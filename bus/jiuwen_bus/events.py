@@ -1,5 +1,6 @@
 """Everything that can happen to a team. These models are the stored format."""
 
+import hashlib
 import secrets
 import time
 from functools import cache
@@ -134,6 +135,12 @@ class Asked(Stamped):
     text: str
     approval: bool = False
     task: str | None = None
+    tool: str | None = None  # the tool whose call waits for this approval
+
+    @property
+    def request(self) -> str:
+        """A name for this one request that is short enough to type."""
+        return "r-" + hashlib.sha256(f"{self.id} {self.at}".encode()).hexdigest()[:6]
 
 
 class Answered(Stamped):

@@ -180,6 +180,7 @@ class RoundFold:
     def _ask(self, event: ev.Asked) -> None:
         self.round.questions[event.id] = Question(event)
         if event.task:
+            self.round.tasks[event.task].question = event.id
             self._move(self.round.tasks[event.task], "waiting")
         if event.to == LEADER:
             self._tell_leader(Notice("question", event.sender, event.text, event.id))

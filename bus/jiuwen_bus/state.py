@@ -65,6 +65,7 @@ class TaskState:
     reworks: int = 0
     summary: str = ""
     note: str = ""  # why it failed, or why it is being done again
+    question: str | None = None  # the latest that it asked
     unmet: int = 0  # dependencies that are not done
     path_length: int = 1  # tasks on the longest chain that starts here
     inbox: list[Notice] = field(default_factory=list)
@@ -131,13 +132,13 @@ class Round:
         return self.worked + (0 if self.since is None else max(0, now - self.since))
 
     def unanswered(self, to: str) -> list[Asked]:
-        return [
-            question.asked
-            for question in self.questions.values()
-            if question.answer is None
-            and question.asked.to == to
-            and (question.asked.task is None or self.tasks[question.asked.task].status == "waiting")
-        ]
+        """A task that was cancelled or done again no longer waits for what it asked before."""
+
+        def waits(asked: Asked) -> bool:
+            task = self.tasks[asked.task] if asked.task else None
+            return not task or (task.status == "waiting" and task.question == asked.id)
+
+        return [q.asked for q in self.questions.values() if q.answer is None and q.asked.to == to and waits(q.asked)]
 
     def downstream(self, task: str) -> list[str]:
         """All that depends on a task, directly or not."""

@@ -7,16 +7,18 @@ from difflib import get_close_matches
 from jiuwen_bus.board import Board
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.events import Asked
 from jiuwen_bus.home import DATABASE
 from jiuwen_bus.thread import thread_topic
-from jiuwen_bus.values import Limits
+from jiuwen_bus.values import USER, Limits
 from jiuwen_leader import steering
+from jiuwen_leader.requests import Decision, is_named, split_name, with_request
 from jiuwen_team import narration
 from jiuwen_team.chat.conversation import Conversation, in_chat_words
 from jiuwen_team.chat.state import Mode
 from jiuwen_team.contents.memories import memory_of
 from jiuwen_team.contents.workspace import Workspace
-from jiuwen_team.folders import connected, inspected
+from jiuwen_team.folders import inspected
 from jiuwen_team.result import Result, result_of
 from jiuwen_team.settings import validated
 from jiuwen_teammate.skills import SHARED_SKILLS, skills_in
@@ -95,7 +97,7 @@ async def _latest(chat: Conversation) -> Result | None:
 
 
 async def _swarm_board(chat: Conversation) -> Board:
-    if chat.state.mode != "swarm" or not ((folder := chat.team().folder) / DATABASE).exists():
+    if not ((folder := chat.team().folder) / DATABASE).exists():
         return Board()
     async with inspected(folder) as team, Bus.following(team.log, thread_topic(chat.state.swarm_thread)) as thread:
         return thread.board
@@ -119,7 +121,9 @@ async def status(chat: Conversation, rest: str) -> str:
     )
     summary = narration.summary_line(result).replace("is unfinished", "is running" if busy else "is unfinished")
     lines += [f"Goal: {narration.brief(result.goal)}", f"{summary} {result.reason}{paused}".strip()]
-    return in_chat_words("\n".join(lines + narration.waiting_lines(job.board if job else await _swarm_board(chat))))
+    boards = [job.board if job else await _board_elsewhere(chat), await _swarm_board(chat)]
+    chat.shown.update(asked.request for board in boards for asked in _waiting(board))
+    return in_chat_words("\n".join([*lines, *(line for board in boards for line in narration.waiting_lines(board))]))
 
 
 @command
@@ -182,27 +186,47 @@ async def _is_unfinished(chat: Conversation) -> bool:
     return bool(result and result.status == "unfinished")
 
 
-async def _decide(approved: bool, chat: Conversation, rest: str) -> str:
-    asking = [job for job in chat.jobs.values() if narration.waiting_lines(job.board)]
-    if not asking and narration.waiting_lines(await _swarm_board(chat)):
-        chat.in_swarm(lambda swarm, thread: swarm.approve(thread) if approved else swarm.deny(thread, rest))
-        return ""
+def _waiting(board: Board) -> list[Asked]:
+    return board.round.unanswered(USER) if board.round and board.round.open else []
+
+
+async def decide(chat: Conversation, decision: Decision) -> str:
+    """The team, the single agent and the swarm may each have a request waiting."""
+    jobs, swarm = list(chat.jobs.values()), await _swarm_board(chat)
+    asking = [board for board in (*(job.board for job in jobs), swarm, await _board_elsewhere(chat)) if _waiting(board)]
+    if len(asking) > 1:
+        request = decision.request or split_name(asking[0].current, decision.text)[0] or ""
+        names = ", ".join(asked.request for board in asking for asked in _waiting(board))
+        if not (asking := [board for board in asking if any(is_named(asked, request) for asked in _waiting(board))]):
+            raise UsageError(f"Name the one that you mean. Waiting: {names}.")
     if not asking and not await _is_unfinished(chat):
         raise UsageError("Nothing is waiting for your approval.")
-    target = asking[0] if asking else chat.team()
-    return await (target.approve(rest) if approved else target.deny(rest))
+    if asking and asking[0] is swarm:
+        decision = with_request(swarm.current, decision)  # now, since it may have to wait for its turn
+        chat.in_swarm(lambda swarm, thread: swarm.decide(thread, decision))
+        return ""
+    async with chat.board_of(next((job for job in jobs if asking and job.board is asking[0]), None)) as bus:
+        return await steering.decide(bus, decision)
+
+
+async def _board_elsewhere(chat: Conversation) -> Board:
+    """The team's board, if this conversation does not lead it."""
+    if "team" in chat.jobs or not ((folder := chat.team().folder) / DATABASE).exists():
+        return Board()
+    async with inspected(folder) as bus:
+        return bus.board
 
 
 @command
 async def approve(chat: Conversation, rest: str) -> str:
-    """/approve [TASK]: allow what is waiting"""
-    return await _decide(True, chat, rest)
+    """/approve [REQUEST]: allow what is waiting"""
+    return await decide(chat, Decision(True, rest, shown=set(chat.shown)))
 
 
 @command
 async def deny(chat: Conversation, rest: str) -> str:
-    """/deny [TASK] [REASON]: refuse it"""
-    return await _decide(False, chat, rest)
+    """/deny [REQUEST] [REASON]: refuse it"""
+    return await decide(chat, Decision(False, rest, shown=set(chat.shown)))
 
 
 @command
@@ -214,9 +238,9 @@ async def redo(chat: Conversation, rest: str) -> str:
     if job := await chat.running("team"):
         return await job.redo(task, "".join(feedback))
     if await chat.is_led_elsewhere():
-        async with connected((team := chat.team()).folder, team.bus) as bus:
+        async with chat.board_of(None) as bus:
             return await steering.redo(bus, task, "".join(feedback))
-    chat.begin("team", None, redo=(task, "".join(feedback)))
+    chat.redo(task, "".join(feedback))
     return ""
 
 
@@ -245,7 +269,7 @@ async def stop(chat: Conversation, rest: str) -> str:
         if job and job.board.current.open:
             await job.stop()
             return ""  # the job's own reply says what there is so far
-        waits = mode == "swarm" and narration.waiting_lines(await _swarm_board(chat))
+        waits = mode == "swarm" == chat.state.mode and narration.waiting_lines(await _swarm_board(chat))
         if waits or chat.busy(mode):
             await chat.cancel(mode)
             chat.change(queued=[entry for entry in chat.state.queued if entry[0] != mode])

@@ -4,19 +4,21 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 from jiuwen_bus import events as ev
+from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import TeamError, UsageError
 from jiuwen_bus.home import DATABASE
 from jiuwen_bus.values import USER
+from jiuwen_leader import steering
 from jiuwen_leader.solo import AGENT
 from jiuwen_team.chat.state import Mode, load_state
-from jiuwen_team.folders import ROOT, inspected, is_led
+from jiuwen_team.folders import ROOT, connected, inspected, is_led
 from jiuwen_team.job import Job
-from jiuwen_team.narration import progress_line, summary_line
+from jiuwen_team.narration import how_to_decide, progress_line, summary_line
 from jiuwen_team.result import Result
 from jiuwen_team.swarm import Swarm, SwarmReply
 from jiuwen_team.team import Team
@@ -50,6 +52,7 @@ class Conversation:
         self.state = load_state(self.root, thread)
         self.jobs: dict[Mode, Job] = {}
         self.failed = False
+        self.shown: set[str] = set()  # the requests that /status has listed
         self.budget: dict[str, Any] = {}  # what the user has raised, for the round that is resumed
         self._work: dict[asyncio.Task[None], Mode] = {}
         self._turns: dict[Mode, asyncio.Lock] = {}
@@ -88,13 +91,18 @@ class Conversation:
                     return await is_led(bus, team.folder)
         return False
 
+    def board_of(self, job: Job | None) -> AbstractAsyncContextManager[Bus]:
+        """The live board of a job; with none, that of the team, wherever it is led."""
+        return nullcontext(job.bus) if job else connected((team := self.team()).folder, team.bus)
+
     async def _steer(self, text: str) -> None:
         await self._started("team")
         job = self._open_job("team")
         if not job and ("team" in self._work.values() or not await self.is_led_elsewhere()):
             return self.begin("team", text)
         try:
-            reply = await (job or self.team()).send(text)
+            async with self.board_of(job) as bus:
+                reply = await steering.send(bus, text, shown=self.shown)
         except TeamError as error:
             reply = in_chat_words(str(error))
         return await self.surface.say(reply)
@@ -133,10 +141,16 @@ class Conversation:
         else:
             self._start(mode, goal or "", lambda: self._run_job(mode, goal, order))
 
+    def redo(self, task: str, feedback: str) -> None:
+        """Lead the team again, for a task of its last round. The same order, sent twice, is carried out once."""
+        if self.busy("team"):
+            raise UsageError("The team is starting work already. Ask again once it runs.")
+        self.begin("team", None, redo=(task, feedback))
+
     def in_swarm(self, act: Callable[[Swarm, str], Awaitable[SwarmReply]], message: str = "") -> None:
         async def work() -> None:
             reply = await act(self.swarm(), self.state.swarm_thread)
-            hint = f"\n\n{reply.reason}\nAnswer with /approve or /deny." if reply.status == "waiting" else ""
+            hint = f"\n\n{reply.reason}\n{in_chat_words(how_to_decide(reply.request))}" if reply.request else ""
             await self.surface.say(f"{reply.agent or 'swarm'}: {reply.text}{hint}")
 
         self._start("swarm", message, work)
@@ -289,7 +303,7 @@ def in_chat_words(text: str) -> str:
     text = text.replace("Answer with `send`.", "Your next message is the answer.")
     text = re.sub(r" Start one with `run( GOAL)?`\.", "", text).replace(", or use another --team", "")
     text = re.sub(r"resume with a higher (--[a-z-]+)", r"raise it: /resume \1 N", text)
-    return re.sub(r"`(resume|stop|approve|deny|redo)`", r"/\1", text)
+    return re.sub(r"`((?:resume|stop|approve|deny|redo)(?: r-\w+)?)`", r"/\1", text)
 
 
 def _reply(result: Result, mode: Mode) -> str:

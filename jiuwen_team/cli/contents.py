@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_team.cli.inspection import clock, opened
@@ -102,6 +102,9 @@ async def memory(
         list[str] | None, _words("list | search QUERY | add KIND TITLE TEXT | forget TITLE | history")
     ] = None,
     member: Member = None,
+    replace: Annotated[
+        bool, Option("--replace", help="`add` may replace an entry of the same kind and title.")
+    ] = False,
 ) -> None:
     """List, search and change what the team remembers."""
     from jiuwen_team.contents.memories import change_memory, memory_history
@@ -111,11 +114,12 @@ async def memory(
         raise UsageError("Write: memory [list | search QUERY | add KIND TITLE TEXT | forget TITLE | history]")
     if member and verb not in ("list", "search"):
         raise UsageError("A member's memory is plain files in its folder. Edit them there.")
-    if verb in ("add", "forget"):
-        added = [(rest[0], rest[1], " ".join(rest[2:]))] if verb == "add" else []
+    if verb == "add":
+        return options.show({"done": True}, await _add_entry(options, (rest[0], rest[1], " ".join(rest[2:])), replace))
+    if verb == "forget":
         async with workspace_of(options, writes=True) as workspace:
-            await change_memory(workspace, added, [] if added else [" ".join(rest)])
-        return options.show({"done": True}, "Added." if added else "Forgotten. `memory history` still has it.")
+            await change_memory(workspace, remove=[" ".join(rest)])
+        return options.show({"done": True}, "Forgotten. `memory history` still has it.")
     if verb == "history":
         async with workspace_of(options) as workspace:
             changes = await memory_history(workspace)
@@ -130,6 +134,23 @@ async def memory(
     ]
     nothing = "Nothing matches." if rest else "Nothing is remembered yet."
     return options.show([_entry(entry) for entry in entries], "\n\n".join(blocks) or nothing)
+
+
+async def _add_entry(options: Options, entry: tuple[str, str, str], replace: bool) -> str:
+    from jiuwen_team.contents.memories import EntryExists, change_memory
+    from jiuwen_team.narration import printable
+
+    try:
+        async with workspace_of(options, writes=True) as workspace:
+            await change_memory(workspace, [entry])
+        return "Added."
+    except EntryExists as exists:
+        old = exists.entry
+        if not (replace or (sys.stdin.isatty() and confirm(printable(f"{old}\nReplace this entry?"), err=True))):
+            raise UsageError(f"{exists} To replace it, pass --replace.") from None
+    async with workspace_of(options, writes=True) as workspace:
+        await change_memory(workspace, [entry], [(old.kind, old.title, old.text)])
+    return "Replaced. `memory history` still has the old entry."
 
 
 async def _entries(options: Options, member: str | None, query: str) -> Sequence["Entry"]:

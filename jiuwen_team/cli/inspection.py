@@ -1,6 +1,7 @@
 """The commands that show teams, rounds and events. They need no model and no server."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from jiuwen_bus.bus import Bus
     from jiuwen_bus.state import Round
 
+_SHOWN = ".run/shown-requests"
+
 
 def opened(options: Options, folder: Path | None = None) -> "AbstractAsyncContextManager[Bus]":
     """The team's folder; or its bus, if that is named or there is no folder."""
@@ -22,6 +25,13 @@ def opened(options: Options, folder: Path | None = None) -> "AbstractAsyncContex
 
     folder = folder or options.folder
     return inspected(folder, options.address() if options.bus or not folder.exists() else None)
+
+
+def shown_requests(folder: Path) -> list[str]:
+    """The requests that `status` last printed. A command that follows it may leave their names out."""
+    with suppress(OSError):
+        return (folder / _SHOWN).read_text("utf-8").split()
+    return []
 
 
 def clock(at: float) -> str:
@@ -78,7 +88,9 @@ async def status(options: Options) -> None:
         if not board.round:
             return options.show({"team": options.name, "round": 0}, f"Team {options.name} has had no round yet.")
         result, leader = result_of(board, options.folder), await _leader(bus, board.round, options.folder)
-    waiting = narration.waiting_lines(board)
+    if waiting := narration.waiting_lines(board):
+        with suppress(OSError):
+            (options.folder / _SHOWN).write_text(" ".join(each.request for each in result.requests), "utf-8")
     summary = narration.summary_line(result)
     blocks = [
         [f"Team {result.team}: {narration.brief(result.goal, 200)}", f"{summary} {leader}".strip()],

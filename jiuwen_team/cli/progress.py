@@ -6,9 +6,11 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Asked, Event, Sent
 from jiuwen_bus.state import TaskState
 from jiuwen_bus.values import LEADER, USER
@@ -18,6 +20,7 @@ from jiuwen_team.narration import brief, duration, printable, progress_line, spe
 from jiuwen_teammate.concurrency import first_of
 
 if TYPE_CHECKING:
+    from prompt_toolkit.input import Input
     from rich.console import RenderableType
     from rich.live import Live
 
@@ -128,12 +131,16 @@ def _is_for_user(event: Event) -> bool:
 async def answer_questions(job: Job, progress: Progress, attended: bool) -> None:
     """On a terminal, prompt for what waits for the user. An answer from elsewhere counts too."""
     round = job.board.current
+
+    def is_over(asked: Asked) -> bool:
+        return asked not in round.unanswered(USER)
+
     while True:
         await job.bus.until(lambda: attended and round.open and round.unanswered(USER))
         asked = round.unanswered(USER)[0]
         await asyncio.sleep(0.05)  # the question is printed first
         progress.pause(True)
-        await first_of(_prompt(job, asked), job.bus.until(partial(lambda id: round.questions[id].answer, asked.id)))
+        await first_of(_prompt(job, asked), job.bus.until(partial(is_over, asked)))
         progress.pause(False)
 
 
@@ -143,15 +150,27 @@ async def _prompt(job: Job, asked: Asked) -> None:
 
     session: PromptSession[str] = PromptSession(output=create_output(sys.stderr), interrupt_exception=EOFError)
     text = ""
+    _drop_typed_ahead(session.input)
     try:
         while not text.strip():
             text = await session.prompt_async("Approve? (yes, or say why not) " if asked.approval else "Your answer: ")
     except EOFError:
         signal.raise_signal(signal.SIGINT)
         await asyncio.Event().wait()
-    if not asked.approval:
-        await job.send(text)
-    elif text.strip().lower() in ("y", "yes", "ok", "approve", "是", "好", "同意"):
-        await job.approve(task=asked.task or asked.sender)
-    else:
-        await job.deny(text, asked.task or asked.sender)
+    with suppress(UsageError):  # it has just been answered from elsewhere
+        if not asked.approval:
+            await job.send(text, request=asked.id)
+        elif text.strip().lower() in ("y", "yes", "ok", "approve", "是", "好", "同意"):
+            await job.approve(request=asked.id)
+        else:
+            await job.deny(text, request=asked.id)
+
+
+def _drop_typed_ahead(keyboard: "Input") -> None:
+    """What was typed before a request was shown is no answer to it."""
+    from prompt_toolkit.input.typeahead import clear_typeahead
+
+    clear_typeahead(keyboard)
+    with keyboard.raw_mode():
+        while keyboard.read_keys():
+            pass

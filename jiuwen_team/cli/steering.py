@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from jiuwen_team.cli.inspection import shown_requests
 from jiuwen_team.cli.options import ROOT, Options, command
 
 if TYPE_CHECKING:
     from jiuwen_bus.bus import Bus
     from jiuwen_team.swarm import Swarm, SwarmReply
 
-Words = Annotated[list[str] | None, Argument(metavar="[TASK] [TEXT]", help="The task, if several wait; and a remark.")]
+Words = Annotated[
+    list[str] | None, Argument(metavar="[REQUEST] [TEXT]", help="The request, or its task; and a remark.")
+]
 Thread = Annotated[str | None, Option(metavar="ID", help="A swarm's thread, in place of the team's round.")]
 
 
@@ -35,7 +38,7 @@ async def send(
 
     if thread:
         return await _in_thread(options, thread, lambda swarm, name: swarm.answer(" ".join(text), name))
-    return await _steer(options, lambda bus: steering.send(bus, " ".join(text)))
+    return await _steer(options, lambda bus: steering.send(bus, " ".join(text), shown=shown_requests(options.folder)))
 
 
 @command()
@@ -60,19 +63,21 @@ async def deny(options: Options, words: Words = None, thread: Thread = None) -> 
 
 async def _decide(options: Options, approved: bool, text: str, thread: str | None) -> None:
     from jiuwen_leader import steering
+    from jiuwen_leader.requests import Decision
 
+    decision = Decision(approved, text, shown=shown_requests(options.folder))
     if thread:
-        await _in_thread(
-            options, thread, lambda swarm, name: swarm.approve(name) if approved else swarm.deny(name, text)
-        )
+        await _in_thread(options, thread, lambda swarm, name: swarm.decide(name, decision))
     else:
-        await _steer(options, lambda bus: steering.decide(bus, approved, text))
+        await _steer(options, lambda bus: steering.decide(bus, decision))
 
 
 async def _in_thread(options: Options, thread: str, act: Callable[["Swarm", str], Awaitable["SwarmReply"]]) -> None:
     from jiuwen_team.chat.state import find_thread
+    from jiuwen_team.narration import how_to_decide
     from jiuwen_team.swarm import Swarm
 
     team, name = find_thread(Path(ROOT), thread, options.team)
     reply = await act(Swarm(name=team, model=options.model, bus=options.bus, config=options.config), name)
-    options.show(reply, reply.text)
+    waiting = [reply.reason, how_to_decide(reply.request)] if reply.request else []
+    options.show(reply, reply.text, *waiting)

@@ -8,6 +8,7 @@ from typing import Annotated
 from urllib.parse import quote, unquote
 
 from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import Field
 
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.board import file_key
@@ -81,7 +82,7 @@ class Remembering(Body):
 
 class MemoryChange(Body):
     add: list[Remembering] = []
-    remove: list[Text] = []
+    remove: list[Remembering | Text] = Field(default=[], description="Titles, or whole entries as they were listed.")
 
 
 @asynccontextmanager
@@ -193,11 +194,10 @@ async def list_memory(site: TheSite, team: str) -> list[EntryView]:
 
 @router.patch("/memory")
 async def change_memory(site: TheSite, team: str, body: MemoryChange) -> Done:
-    """Add entries, and remove others by title. An entry replaces one of the same title."""
+    """Add and remove entries. To replace one, remove it in the same call. One that has changed is not removed."""
     async with _writing(site, team) as workspace:
-        await memories.change_memory(
-            workspace, [(entry.kind, entry.title, entry.text) for entry in body.add], body.remove
-        )
+        gone = [e if isinstance(e, str) else (e.kind, e.title, e.text) for e in body.remove]
+        await memories.change_memory(workspace, [(e.kind, e.title, e.text) for e in body.add], gone)
     return Done("The memory is changed.")
 
 

@@ -12,12 +12,15 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.events import Asked
 from jiuwen_bus.log import BOARD
 from jiuwen_bus.replay import accepted_events, thread_topics
 from jiuwen_bus.state import PastRound
 from jiuwen_bus.thread import thread_topic
 from jiuwen_bus.values import Amount, Count
 from jiuwen_leader import steering
+from jiuwen_leader.requests import Decision, is_named
+from jiuwen_team.chat import commands
 from jiuwen_team.chat.state import Mode
 from jiuwen_team.folders import is_led
 from jiuwen_team.order import MOST_GOAL_CHARACTERS
@@ -49,8 +52,13 @@ class Choice(Body):
     mode: Mode
 
 
-class Decision(Body):
-    task: Text | None = Field(default=None, description="Which, if several wait: a task's id, or `leader`.")
+class Sending(Saying):
+    request: Text | None = Field(default=None, description="The `id` of the question in `waiting` that this answers.")
+
+
+class Verdict(Body):
+    request: Text | None = Field(default=None, description="The `id` of the request in `waiting`.")
+    task: Text | None = Field(default=None, description="In place of `request`: a task's id, or `leader`.")
     text: Text = ""
 
 
@@ -81,7 +89,9 @@ async def get_round(site: TheSite, team: str, round: Number = None) -> RoundView
     """The team's latest round."""
     async with site.watch(folder := await site.existing(team)) as watch:
         bus = await at_round(watch.bus, round)
-        return round_view(bus.board, folder.name, await is_led(bus, folder))
+        view = round_view(bus.board, folder.name, await is_led(bus, folder))
+    site.shown.update(asked.request for asked in view.waiting)
+    return view
 
 
 @router.get("/teams/{team}/rounds")
@@ -142,27 +152,32 @@ async def upload_source(site: TheSite, team: str, name: str, request: Request) -
 
 
 @router.post("/teams/{team}/send")
-async def send(site: TheSite, team: str, body: Saying) -> Done:
+async def send(site: TheSite, team: str, body: Sending) -> Done:
     """A correction for the leader or for `@member`, or the answer to a question, whoever leads the round."""
+    shown = set(site.shown)
     async with site.watch(await site.existing(team)) as watch:
-        return Done(await steering.send(watch.bus, body.text))
+        return Done(await steering.send(watch.bus, body.text, body.request, shown))
 
 
 @router.post("/teams/{team}/approve")
-async def approve(site: TheSite, team: str, body: Decision | None = None) -> Done:
+async def approve(site: TheSite, team: str, body: Verdict | None = None) -> Done:
     """Allow the plan or the call that waits."""
-    return await _decide(site, team, True, body or Decision())
+    return await _decide(site, team, True, body or Verdict())
 
 
 @router.post("/teams/{team}/deny")
-async def deny(site: TheSite, team: str, body: Decision | None = None) -> Done:
+async def deny(site: TheSite, team: str, body: Verdict | None = None) -> Done:
     """Refuse it, and say why."""
-    return await _decide(site, team, False, body or Decision())
+    return await _decide(site, team, False, body or Verdict())
 
 
-async def _decide(site: Site, team: str, approved: bool, decision: Decision) -> Done:
+async def _decide(site: Site, team: str, approved: bool, body: Verdict) -> Done:
+    decision = Decision(approved, body.text, body.request, body.task, shown=set(site.shown))
     async with site.watch(await site.existing(team)) as watch:
-        return Done(await steering.decide(watch.bus, approved, decision.text, decision.task))
+        round = watch.bus.board.round
+        if body.request is None or (round and any(is_named(q.asked, body.request) for q in round.questions.values())):
+            return Done(await steering.decide(watch.bus, decision))
+    return Done(await commands.decide(site.chat(team), decision) or "The swarm goes on.")
 
 
 @router.post("/teams/{team}/stop")
@@ -177,8 +192,8 @@ async def resume(site: TheSite, team: str, body: Budget | None = None) -> Done:
     """Carry a paused round on in this server, with a higher budget if one is given."""
     async with site.watch(folder := await site.existing(team)) as watch:
         led, round, chat = await is_led(watch.bus, folder), watch.bus.board.round, site.chat(team)
-        if led or not (round and round.open):
-            raise UsageError("The round is running." if led else "No round is unfinished.")
+        if (running := led or chat.busy("team")) or not (round and round.open):
+            raise UsageError("The round is running." if running else "No round is unfinished.")
     chat.budget = body.model_dump(exclude_none=True) if body else {}
     chat.begin("team", None)
     return Done(f"Round {round.number} goes on.")
@@ -191,7 +206,7 @@ async def redo(site: TheSite, team: str, body: Redo) -> Done:
         if await is_led(watch.bus, folder):
             return Done(await steering.redo(watch.bus, body.task, body.feedback))
         steering.redoing(watch.bus.board, body.task, body.feedback)  # what cannot be done is refused now
-    site.chat(team).begin("team", None, redo=(body.task, body.feedback))
+    site.chat(team).redo(body.task, body.feedback)
     return Done(f"Task {body.task} will be done again.")
 
 
@@ -211,6 +226,8 @@ async def stream_events(
     async def events() -> AsyncIterator[ServerSentEvent]:
         async with site.watch(folder) as watch:
             async for position, event in accepted_events(watch.bus.log, topic, after=start, follow=follow):
+                if isinstance(event, Asked):
+                    site.shown.add(event.request)
                 yield _event({"position": position, **event.model_dump()}, id=str(position))
 
     return _stream(site, events())

@@ -21,6 +21,7 @@ class Site:
         self.bus: str | None = options["bus"] or options["config"].bus
         self.upload_bytes = int(options["config"].limits.file_mb * 1e6)
         self.chats: dict[str, WebChat] = {}
+        self.shown: set[str] = set()  # the requests that programs have fetched
         self.watches = Watches()
         self.directory = Directory(self.root, self.bus, self.chats, self.watches)
         self.closing = asyncio.Event()

@@ -18,6 +18,7 @@ from jiuwen_teammate.research.checking.citations import cited_ids, count_unverif
 from jiuwen_teammate.research.checking.verification import is_prose, verify
 from jiuwen_teammate.tools.files import text_of
 from jiuwen_teammate.workspace.paths import Refused, locate, shown
+from jiuwen_teammate.workspace.splicing import plain_lines
 
 _REPORT_LENGTH = 150  # words; a shorter file is a note, not a report
 _IMAGE = re.compile(r"(!\[[^\]\n]*\]\()([^)\s]+)(?=[)\s])")
@@ -121,7 +122,8 @@ async def _finish_document(work: Work, path: str, is_report: bool) -> int:
         if is_report and not cited_ids(text) and (round.searched or round.report or length_of(text) > _REPORT_LENGTH):
             note = WORDS["no evidence" if round.searched else "no sources"][is_chinese(text)]
             text = text if note in text else f"{text.rstrip()}\n\n> {note}\n"
-        return (text := await _numbered(work, text)).encode()
+        text = plain_lines(await _numbered(work, text))
+        return await work.files.edited(lambda _: text, version)
 
     with suppress(Refused):
         version = await work.files.latest(locate(path))

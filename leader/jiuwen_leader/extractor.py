@@ -1,11 +1,12 @@
 """After a round, an agent proposes changes to single entries of the team's memory, and code writes the file."""
 
 import logging
-from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from pydantic import BaseModel, Field
 
+from jiuwen_bus.board import file_key
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Remembered
 from jiuwen_bus.state import Round, Version
@@ -15,7 +16,7 @@ from jiuwen_teammate import memory
 from jiuwen_teammate.agent.guards import Stuck
 from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.steps import History, Rested, steps_topic
-from jiuwen_teammate.agent.tool import Final, Signature, Tool
+from jiuwen_teammate.agent.tool import Final, Signature, Tool, TryAgain
 from jiuwen_teammate.agent.work import Work, Workplace
 from jiuwen_teammate.briefing import allowance, text_at
 from jiuwen_teammate.budget import BudgetSpent
@@ -74,10 +75,11 @@ async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: i
         return
     work = Work(place, EXTRACTOR, await place.model_of(EXTRACTOR), history, lead)
     await work.files.latest(TEAM_MEMORY)
-    before = memory.parse(await text_at(work, TEAM_MEMORY))
+    read = work.board.expect(file_key(TEAM_MEMORY))
+    entries = memory.parse(await text_at(work, TEAM_MEMORY))
 
     async def update(work: Work, arguments: Json) -> str:
-        await _apply(work, before, round, **_UPDATE.bind(arguments))
+        await _apply(work, round, **_UPDATE.bind(arguments))
         await work.bus.commit(done())
         return Final("The memory is updated.")
 
@@ -87,9 +89,9 @@ async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: i
     small = work.model.small
     if not history.steps:
         record = clip((await place.bus.log.get_blob(digest)).decode(), 350 if small else work.model.room // 2)
-        known = memory.recall(before, record, allowance(work, 3000))
+        known = memory.recall(entries, record, allowance(work, 3000))
         system = prompt("small_extractor" if small else "extractor", PROMPTS)
-        history.begin(system, sections(("The memory now", known), record))
+        history.begin(system, sections(("The memory now", known), record), read=read)
     purpose = "Add entries, and remove entries by their titles."
     tool = Tool("update_memory", purpose, lambda: _UPDATE.schema, update, closing=True, through_log=True)
     tool = tool.narrowed(_one_short_entry) if small else tool
@@ -100,28 +102,43 @@ async def _extract(place: Workplace, lead: dict[str, int], digest: str, round: i
         raise
 
 
-async def _apply(
-    work: Work,
-    before: Sequence[memory.Entry],
-    round: int,
-    add: list[NewEntry] | None = None,
-    remove: list[str] | None = None,
-) -> None:
-    """What a person wrote while the model was thinking stands."""
+async def _apply(work: Work, round: int, add: list[NewEntry] | None = None, remove: list[str] | None = None) -> None:
+    """What a person added, changed or forgot while the model was thinking stands."""
 
-    async def changed(current: Version | None) -> bytes:
-        text = await work.files.text(current) if current else ""
-        seen = {entry[:3] for entry in before}
-        fresh = {memory.title_key(entry.title) for entry in memory.parse(text) if entry[:3] not in seen}
-        added = [(e.kind, e.title, e.text) for e in add or () if memory.title_key(e.title) not in fresh]
-        removed = [title for title in remove or () if memory.title_key(title) not in fresh]
-        return memory.change(text, added, removed, f"round {round}").encode()
+    def changed(touched: set[memory.Entry], text: str) -> str:
+        entries, keys = memory.parse(text), {entry.key for entry in touched}
+        forgotten = {title for _, title in keys - {entry.key for entry in entries}}
+        proposed = {memory.key_of(entry.kind, entry.title): entry for entry in add or ()}
+        added = {key: e for key, e in proposed.items() if key not in keys and key[1] not in forgotten}
+        gone = [entry for entry in entries if entry.key in added]
+        for title in remove or ():
+            if len(kinds := {entry.kind for entry in memory.titled(entries, title)}) > 1:
+                raise TryAgain(f"Several entries are titled {title}. Write its kind first: [{min(kinds)}] {title}")
+            gone += [entry for entry in memory.titled(entries, title) if entry.key not in keys]
+        return memory.change(text, [(e.kind, e.title, e.text) for e in added.values()], gone, f"round {round}")
+
+    async def edited(current: Version | None) -> bytes:
+        return await work.files.edited(partial(changed, await _touched(work)), current, convert=True)
 
     if add or remove:
-        await work.files.write(TEAM_MEMORY, changed, EXTRACTOR, held=work.held, effect=work.effect)
+        await work.files.write(TEAM_MEMORY, edited, EXTRACTOR, held=work.held, effect=work.effect)
 
 
-_UPDATE = Signature(_apply, skip={"work", "before", "round"})
+async def _touched(work: Work) -> set[memory.Entry]:
+    """The entries that have come, changed or gone since the extractor was shown the memory."""
+    shown = work.history.read.get(file_key(TEAM_MEMORY), work.board.version(file_key(TEAM_MEMORY)))
+    states: list[set[memory.Entry]] = []
+    async for version in work.files.history(TEAM_MEMORY):
+        with suppress(Refused):
+            states.append({entry._replace(lines=range(0)) for entry in memory.parse(await work.files.text(version))})
+        if version.position <= shown:
+            break
+    else:
+        states.append(set())
+    return set.union(*states) - set.intersection(*states) if states else set()
+
+
+_UPDATE = Signature(_apply, skip={"work", "round"})
 
 
 def _one_short_entry(schema: Json) -> None:

@@ -1,17 +1,16 @@
 """The leader's turns. Its model is called when something needs a decision, and never for progress."""
 
 import logging
-import re
 from functools import partial
 from itertools import takewhile
 
-from jiuwen_bus.events import Answered, Sent
+from jiuwen_bus.events import Answered, Asked, Sent
 from jiuwen_bus.state import Notice
 from jiuwen_bus.values import LEADER, USER
 from jiuwen_leader import briefing
 from jiuwen_leader.delivery import deliver, deliver_without_leader
 from jiuwen_leader.outline import outline_tool
-from jiuwen_leader.tools import answer, ask_user, plan
+from jiuwen_leader.tools import answer, ask_user, heard_questions, plan
 from jiuwen_teammate.agent.context import fit
 from jiuwen_teammate.agent.guards import Stuck
 from jiuwen_teammate.agent.loop import Agent, take_turn
@@ -28,7 +27,8 @@ from jiuwen_teammate.tools.research import research_tools
 logger = logging.getLogger("jiuwen_team")
 
 _IDLE = "No task is running. Give the answer, or plan more."
-_REMINDER = "Call `answer` with `approved` true or false for: "
+_REMINDER = "Words approve nothing. Call `answer` with `approved` true or false for each of these tasks: "
+_NO_VERDICT = "The leader gave no verdict."
 _MOST_NUDGES = 3
 
 
@@ -114,17 +114,16 @@ class _Leader:
             self.history.add(Told(text=text, heard=len(self.round.inbox)))
 
     async def _on_reply(self, work: Work, text: str) -> None:
-        """A plain reply answers a waiting question. On a settled board, it answers the user."""
+        """A plain reply answers a waiting question, and approves nothing. On a settled board, it answers the user."""
         if work.effect in work.board.seen:
             return
-        heard = {notice.about for notice in self.round.inbox[: self.history.heard]}
-        if waiting := [asked for asked in self.round.unanswered(LEADER) if asked.id in heard]:
+        if waiting := heard_questions(work):
             last = self.history.steps[-2]
             reminded = isinstance(last, Told) and last.text.startswith(_REMINDER)
             approvals = [asked.task or "" for asked in waiting if asked.approval]
-            if approvals and not reminded and not re.match(r"\W*approved\b[.!]", text, re.I):
+            if approvals and not reminded:
                 raise TryAgain(_REMINDER + ", ".join(approvals))
-            await self._answer_all(text, approved=bool(approvals) and not reminded, only=heard)
+            await self._answer_all(waiting, text)
         elif not self.round.active and not self._is_needed():
             await deliver(work, _borne_out(work, text) if work.model.small else text, self._is_needed)
         elif self._was_addressed():
@@ -134,11 +133,12 @@ class _Leader:
         told = next(step for step in reversed(self.history.steps) if isinstance(step, Told) and not step.error)
         return f"Message from {USER}:" in told.text
 
-    async def _answer_all(self, text: str, approved: bool, only: set[str] | None = None) -> None:
-        for asked in self.round.unanswered(LEADER):
-            if only is None or asked.id in only:
-                verdict = approved if asked.approval else None
-                event = Answered(expects=self.work.held, question=asked.id, sender=LEADER, text=text, approved=verdict)
+    async def _answer_all(self, waiting: list[Asked], text: str) -> None:
+        """A request for approval is denied, and is not given words that might read like an approval."""
+        for asked in waiting:
+            said, verdict = (_NO_VERDICT, False) if asked.approval else (text, None)
+            event = Answered(expects=self.work.held, question=asked.id, sender=LEADER, text=said, approved=verdict)
+            if asked in self.round.unanswered(LEADER):
                 await self.work.bus.commit(event)
 
     async def _after_failure(self, cause: str) -> None:
@@ -146,7 +146,8 @@ class _Leader:
         self.history.add(Rested())
         if self.round.active:
             logger.warning("The leader's turn failed: %s", cause)
-            await self._answer_all("The leader cannot answer. Decide yourself, or call fail_task.", approved=False)
+            waiting = self.round.unanswered(LEADER)
+            await self._answer_all(waiting, "The leader cannot answer. Decide yourself, or call fail_task.")
         elif not self._is_needed():
             await deliver_without_leader(self.work, cause)
 

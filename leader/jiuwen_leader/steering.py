@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from collections.abc import Collection
 
 from jiuwen_bus.board import Board
 from jiuwen_bus.bus import Bus
@@ -11,6 +11,7 @@ from jiuwen_bus.events import Answered, Asked, Ended, Event, Redone, Sent
 from jiuwen_bus.state import Round
 from jiuwen_bus.values import LEADER, USER
 from jiuwen_leader.progress import artifacts_of, progress_so_far
+from jiuwen_leader.requests import Decision, refuse_if_unseen, split_name, with_request
 from jiuwen_teammate.names import meant, no_such, recipients
 
 
@@ -20,14 +21,24 @@ def _open_round(board: Board) -> Round:
     return board.round
 
 
-def _answer(board: Board, asked: Asked, text: str, approved: bool | None, arguments: str | None = None) -> Answered:
-    expects = board.expect("round", f"question:{asked.id}")
-    return Answered(expects=expects, question=asked.id, sender=USER, text=text, approved=approved, arguments=arguments)
+def _answer(board: Board, asked: Asked, decision: Decision) -> Answered:
+    return Answered(
+        expects=board.expect("round", f"question:{asked.id}", *([f"task:{asked.task}"] if asked.task else [])),
+        question=asked.id,
+        sender=USER,
+        text=decision.text,
+        approved=decision.approved,
+        arguments=None if decision.arguments is None else json.dumps(decision.arguments, ensure_ascii=False),
+    )
 
 
-async def send(bus: Bus, text: str) -> str:
+async def send(bus: Bus, text: str, request: str | None = None, shown: Collection[str] = ()) -> str:
     """A message for the leader, or for `@member`. If the leader has asked something, this is the answer."""
     board, to, text = bus.board, [LEADER], text.strip()
+    if request is None and (named := split_name(_open_round(board), text))[0]:
+        request, _, text = named
+    if request is not None and text:
+        return await decide(bus, Decision(None, text, request))
     if text.startswith(("@", "＠")):
         # A name may hold spaces, and in Chinese no space need follow it.
         names = [n for n in board.members if re.match(re.escape(n) + r"(?![A-Za-z0-9_-])", text[1:], re.I)]
@@ -42,30 +53,25 @@ async def send(bus: Bus, text: str) -> str:
     def message() -> Event:
         asked = [asked for asked in _open_round(board).unanswered(USER) if not asked.approval and to == [asked.sender]]
         if asked:
-            return _answer(board, asked[0], text, None)
+            refuse_if_unseen(board.current, asked[0], answer := Decision(None, text, shown=shown))
+            return _answer(board, asked[0], answer)
         return Sent(expects=board.expect("round"), sender=USER, to=to, text=text)
 
     await bus.decide(message)
     return f"Sent to {', '.join(to)}."
 
 
-async def decide(
-    bus: Bus, approved: bool, text: str = "", task: str | None = None, arguments: dict[str, Any] | None = None
-) -> str:
-    """Approve or deny what waits for the user. If several things do, `task` says which."""
-    waiting = _open_round(bus.board).unanswered(USER)
-    by_task = {asked.task or asked.sender: asked for asked in waiting}
-    if not waiting:
-        raise UsageError("Nothing is waiting for your approval.")
-    if task is None and (first := text.split(maxsplit=1)) and meant(first[0], by_task):
-        task, text = first[0], "".join(first[1:])
-    name = meant(task, by_task) if task else next(iter(by_task)) if len(by_task) == 1 else None
-    if name is None:
-        raise UsageError(f"Name the one that you mean. Waiting: {', '.join(by_task)}.")
-    changed = None if arguments is None else json.dumps(arguments, ensure_ascii=False)
-    if not await bus.commit(_answer(bus.board, by_task[name], text, approved, changed)):
+async def decide(bus: Bus, decision: Decision) -> str:
+    """Answer one request that waits for the user. The text may begin with its name, or with its task's."""
+    round = _open_round(bus.board)
+    decision = with_request(round, decision)
+    asked = round.questions[decision.request or ""].asked
+    if asked.approval and decision.approved is None:
+        raise UsageError("That request is for your approval. Answer it with `approve` or `deny`.")
+    if not await bus.commit(_answer(bus.board, asked, decision)):
         raise UsageError("That has just been answered.")
-    return f"{'Approved' if approved else 'Denied'}: {by_task[name].text.splitlines()[0].rstrip(':')}"
+    verdict = {True: "Approved", False: "Denied", None: "Answered"}[decision.approved]
+    return f"{verdict}: {asked.text.partition(chr(10))[0].rstrip(':')}"
 
 
 async def stop(bus: Bus) -> str:

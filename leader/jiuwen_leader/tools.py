@@ -1,6 +1,6 @@
 """The leader's own tools."""
 
-from jiuwen_bus.events import Answered, Planned
+from jiuwen_bus.events import Answered, Asked, Planned
 from jiuwen_bus.values import LEADER, USER, Report, Task
 from jiuwen_leader.plan import BadPlan, Recruit, check_plan, describe_plan
 from jiuwen_leader.roster import house
@@ -64,19 +64,29 @@ async def adopt(
     return Final("The plan is accepted. You will be called when you are needed.")
 
 
+def heard_questions(work: Work) -> list[Asked]:
+    """The questions that wait for the leader, without those that came after its last prompt."""
+    heard = {notice.about for notice in work.round.inbox[: work.history.heard] if notice.kind == "question"}
+    return [asked for asked in work.round.unanswered(LEADER) if asked.id in heard]
+
+
 @closing_tool
 async def answer(work: Work, task: str, text: str, approved: bool | None = None) -> str:
     """Answer the question of a task's teammate. For a request for approval, set `approved`."""
-    waiting = {asked.task or "": asked for asked in work.round.unanswered(LEADER)}
-    by_member = {asked.sender: asked for asked in waiting.values()}
-    asked = waiting.get(meant(task, waiting) or "") or by_member.get(task)
-    if work.effect not in work.board.seen:
-        if not asked:
-            raise TryAgain(f"`{task}` is not waiting for an answer. Waiting: {', '.join(waiting) or 'none'}.")
-        if asked.approval and approved is None:
+
+    def answered() -> Answered:
+        waiting = {asked.task or "": asked for asked in heard_questions(work)}
+        of_member = [name for name, asked in waiting.items() if asked.sender == task and task not in work.round.tasks]
+        name = meant(task, waiting) or (of_member[0] if len(of_member) == 1 else None)
+        if name is None:
+            raise TryAgain(f"`{task}` is not a task that waits for an answer. Waiting: {', '.join(waiting) or 'none'}.")
+        if waiting[name].approval and approved is None:
             raise TryAgain("This is a request for approval: set `approved` to true or false.")
-        await work.decide(lambda: Answered(question=asked.id, sender=LEADER, text=text, approved=approved))
-    left = [asked.task or "" for asked in work.round.unanswered(LEADER)]
+        expects = work.board.expect(f"task:{name}")
+        return Answered(expects=expects, question=waiting[name].id, sender=LEADER, text=text, approved=approved)
+
+    await work.decide(answered)
+    left = [asked.task or "" for asked in heard_questions(work)]
     return f"Answered. Still waiting: {', '.join(left)}." if left else Final("Answered.")
 
 

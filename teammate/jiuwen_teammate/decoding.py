@@ -11,14 +11,18 @@ class Unreadable(ValueError):
     """A file gives no text. The message is the reason."""
 
 
-def decode(data: bytes) -> str:
-    """The text of a file, with `\\n` as its line ends."""
+def encoding_of(data: bytes) -> str:
     from chardet import detect
 
     sample = _LONG_ASCII.sub(rb"\1", data)  # the detector reads only a start, and these tell it nothing
     if not (encoding := detect(sample, include_encodings=_ENCODINGS.split(), no_match_encoding=None)["encoding"]):
         raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")
-    return data.decode(encoding, "replace").replace("\0", " ").replace("\r\n", "\n").replace("\r", "\n")
+    return encoding
+
+
+def decode(data: bytes) -> str:
+    """The text of a file, with `\\n` as its line ends."""
+    return data.decode(encoding_of(data), "replace").replace("\0", " ").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def plain_spaces(text: str) -> str:

@@ -21,7 +21,13 @@ _HEADING = re.compile(
     r" {0,3}#{1,4}[ \t]*(?:[\[【［]\s*(decision|lesson|member|context)\s*[\]】］]|(?<=[ \t]))(.*)", re.I
 )
 _RULE = re.compile(r" {0,3}(-{3,}|\*{3,})\s*")
-_ORIGIN = re.compile(r"\s*^_\((round \d+|[^()\n]*\buser\b[^()\n]*)\)_\Z", re.M)
+_ORIGIN = re.compile(r"_\((round \d+|[^()\n]*\buser\b[^()\n]*)\)_")
+_KIND_IN_TITLE = re.compile(r"[#\s-]*\[(decision|lesson|member|context)\]", re.I)
+# A line of an entry's text that could pass for a heading, a fence, a rule or an origin is stored behind a backslash.
+_MARKUP = r"(?=\\*(?:#|```|---|\*\*\*|_\())"
+_TO_ESCAPE, _ESCAPED = re.compile(rf"^([^\S\n]*){_MARKUP}", re.M), re.compile(rf"^([^\S\n]*)\\{_MARKUP}", re.M)
+
+Key = tuple[str, str]
 
 
 class Entry(NamedTuple):
@@ -31,13 +37,17 @@ class Entry(NamedTuple):
     origin: str  # such as "round 3"; empty if a person typed it
     lines: range
 
+    @property
+    def key(self) -> Key:
+        return key_of(self.kind, self.title)
+
     def __str__(self) -> str:
         return f"- {f'[{self.kind}] ' if self.kind else ''}{': '.join(filter(None, (self.title, self.text)))}"
 
 
 @lru_cache(maxsize=8)
 def parse(text: str) -> tuple[Entry, ...]:
-    """Every part of the file that holds text, oldest first."""
+    """Every part of the file that holds text, oldest first. An entry ends with its origin, or at the next heading."""
     lines = [line.rstrip() for line in plain_spaces(text).split("\n")]
     starts, fenced = [0], False
     for number, line in enumerate(lines):
@@ -45,30 +55,48 @@ def parse(text: str) -> tuple[Entry, ...]:
         if heading and (heading[1] or not (fenced or line.lstrip().startswith("####"))):
             starts.append(number)
             fenced = False
+        elif _ORIGIN.fullmatch(line):
+            starts.append(number + 1)
+            fenced = False
         fenced ^= line.lstrip().startswith("```")
-    entries = []
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
-        heading = _HEADING.match(lines[start]) if start < end else None
-        body = "\n".join(line for line in lines[start + bool(heading) : end] if not _RULE.fullmatch(line)).strip()
-        origin = _ORIGIN.search(body)
-        body = re.sub(r"\n\s*\n\s*", "\n\n", body[: origin.start()] if origin else body)
-        kind, title = ((heading[1] or "").lower(), heading[2].strip(" \t:：")) if heading else ("", "")
-        if kind or body:
-            entries.append(Entry(kind, title, body, origin[1] if origin else "", range(start, end)))
-    return tuple(entries)
+    parts = (_entry(lines, start, end) for start, end in zip(starts, [*starts[1:], len(lines)], strict=True))
+    return tuple(entry for entry in parts if entry.kind or entry.text)
 
 
-def title_key(title: str) -> str:
-    return fold_name(" ".join(re.sub(r"^[#\s-]*\[\w+\]", "", title).split()))
+def _entry(lines: list[str], start: int, end: int) -> Entry:
+    heading = _HEADING.match(lines[start]) if start < end else None
+    origin = _ORIGIN.fullmatch(lines[end - 1]) if start < end else None
+    first, last = start + bool(heading), end - bool(origin)
+    while first < last and (not lines[first] or _RULE.fullmatch(lines[first])):
+        first += 1
+    while first < last and (not lines[last - 1] or _RULE.fullmatch(lines[last - 1])):
+        last -= 1
+    body = "\n".join(lines[first:last]).strip()
+    body = _ESCAPED.sub(r"\1", body) if "\\" in body else body
+    kind, title = ((heading[1] or "").lower(), heading[2].lstrip(" \t:：")) if heading else ("", "")
+    return Entry(kind, title, body, origin[1] if origin else "", range(start, end))
 
 
-def change(text: str, add: Sequence[tuple[str, str, str]], remove: Sequence[str], origin: str) -> str:
-    """Add and remove single entries, and leave every other line as it is. An entry replaces one of its title."""
-    gone = {title_key(title) for title in (*remove, *(title for _, title, _ in add))}
-    dropped = {n for entry in parse(text) if entry.kind and title_key(entry.title) in gone for n in entry.lines}
-    parts = ["\n".join(line for n, line in enumerate(text.split("\n")) if n not in dropped).rstrip() or "# Team memory"]
-    for kind, title, body in {title_key(entry[1]): entry for entry in add}.values():
-        inert = re.sub(r"^( {0,3})(?=#|```)", r"\1\\", body.replace("\r", "").strip(), flags=re.M)  # no forged entry
+def key_of(kind: str, title: str) -> Key:
+    """Two entries are the same one if they have the same kind, and the same title but for letter case and spacing."""
+    return kind, fold_name(" ".join(title.split()).strip(" :："))
+
+
+def titled(entries: Sequence[Entry], title: str) -> list[Entry]:
+    """The entries of a title. One that begins like `[lesson]` means only that kind."""
+    named = _KIND_IN_TITLE.match(title)
+    exact = [entry for entry in entries if entry.kind and entry.key == key_of(entry.kind, title)]
+    return exact or [e for e in entries if named and e.key == key_of(named[1].lower(), title[named.end() :])]
+
+
+def change(text: str, add: Sequence[tuple[str, str, str]], remove: Sequence[Entry], origin: str) -> str:
+    """Add and remove single entries, and leave every other line as it is. `add` holds kind, title and text."""
+    dropped = {number for entry in remove for number in entry.lines}
+    lines = text.split("\n")
+    dropped |= {entry.lines.stop for entry in remove if lines[entry.lines.stop : entry.lines.stop + 1] == [""]}
+    parts = ["\n".join(line for number, line in enumerate(lines) if number not in dropped).rstrip() or "# Team memory"]
+    for kind, title, body in add:
+        inert = _TO_ESCAPE.sub(r"\1\\", re.sub(r"\r\n?", "\n", body).strip())
         parts.append(f"### [{kind}] {' '.join(title.split())}\n{inert}\n\n_({origin})_")
     return "\n\n".join(parts) + "\n"
 
@@ -108,7 +136,8 @@ def parse_notes(text: str) -> tuple[Entry, ...]:
     return tuple(
         entry._replace(title=entry.title or subject, text=note.strip().removeprefix("- "))
         for entry in parse(text)
-        for note in ([entry.text] if entry.kind else re.split(r"\n\n|\n(?=[-*] )", entry.text))
+        for note in ([entry.text] if entry.kind else re.split(r"\n\n+|\n(?=[-*] )", entry.text))
+        if entry.kind or not _RULE.fullmatch(note)
     )
 
 

@@ -75,7 +75,10 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
         raise TryAgain("Outcome unknown: the program was interrupted during this call. Check before you repeat it.")
     arguments, changed = json.loads(call.arguments), ""
     if approver := _approver(work, tool):
-        answer = await work.ask(approver, f"May {work.member} call {tool.name}({call.arguments})?", approval=True)
+        shown = json.dumps(tool.check(arguments), ensure_ascii=False)
+        answer = await work.ask(
+            approver, f"May {work.member} call {tool.name}({shown})?", approval=True, tool=tool.name
+        )
         if not answer.approved:
             raise TryAgain(f"The {approver} did not approve this call, so it was not run. {answer.text}".strip())
         if answer.arguments:

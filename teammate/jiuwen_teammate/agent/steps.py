@@ -21,6 +21,7 @@ class Told(Value):
     system: str | None = None  # a blob; the first step has it
     heard: int | None = None  # how much of the inbox has been read with this
     error: bool = False
+    read: dict[str, int] = {}  # the file versions that the text was made from
 
 
 class Replied(Value):
@@ -118,9 +119,9 @@ class History:
             self._take(link.step)
             self._after = link.claim
 
-    def begin(self, system: str, briefing: str, heard: int = 0) -> None:
+    def begin(self, system: str, briefing: str, heard: int = 0, read: dict[str, int] | None = None) -> None:
         self.system = system
-        self.add(Told(text=briefing, system=self.log.put_blob(system.encode()), heard=heard))
+        self.add(Told(text=briefing, system=self.log.put_blob(system.encode()), heard=heard, read=read or {}))
 
     def add(self, step: Step) -> None:
         link = Link(claim=self._claim, number=len(self.steps), after=self._after, step=step)
@@ -143,6 +144,7 @@ class History:
         match step:
             case Told():
                 self.heard = step.heard or self.heard
+                self.read |= step.read
                 self.reply, self.resting = None, False
                 self._say(step.text)
             case Replied(reply=reply):

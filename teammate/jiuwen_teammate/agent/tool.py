@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic_core import to_jsonable_python
 
 from jiuwen_teammate.agent.schemas import mend, shorten
 from jiuwen_teammate.models.messages import Json, ToolSpec
@@ -41,6 +42,7 @@ class Tool:
     approval: Approver | None = None
     scopes: frozenset[str] = frozenset()
     through_log: bool = False  # its effects follow the reply in the log, so it need not wait for that to be stored
+    check: Callable[[Json], Json] = dict  # the arguments as the tool would take them; raises TryAgain for wrong ones
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -88,6 +90,11 @@ class Signature:
     def schema(self) -> Json:
         return shorten(self._model.model_json_schema())
 
+    def check(self, arguments: Json) -> Json:
+        """The given arguments with the values that the function would get, as JSON."""
+        values, given = self.bind(arguments), mend(arguments, self.schema)
+        return {name: to_jsonable_python(values[name], fallback=str, bytes_mode="base64") for name in given}
+
     def bind(self, arguments: Json) -> Json:
         try:
             values = self._model.model_validate(mend(arguments, self.schema))
@@ -105,7 +112,7 @@ def tool(function: Callable[..., Awaitable[str]]) -> Tool:
         return await function(work, **signature.bind(arguments))
 
     description = " ".join((function.__doc__ or "").split())
-    return Tool(function.__name__, description, lambda: signature.schema, run, through_log=True)
+    return Tool(function.__name__, description, lambda: signature.schema, run, through_log=True, check=signature.check)
 
 
 def reading_tool(function: Callable[..., Awaitable[str]]) -> Tool:

@@ -87,10 +87,12 @@ class Work:
 
         await self.bus.decide(stamped)
 
-    async def ask(self, to: str, text: str, *, approval: bool = False) -> Answered:
+    async def ask(self, to: str, text: str, *, approval: bool = False, tool: str | None = None) -> Answered:
         """A task gives its claim up while it waits. Its next owner runs this call again, and finds the answer."""
         id, task = f"{self.effect}?", self.task.id if self.task else None
-        asked = Asked(id=id, expects=self.held, sender=self.member, to=to, text=text, approval=approval, task=task)
+        asked = Asked(
+            id=id, expects=self.held, sender=self.member, to=to, text=text, approval=approval, task=task, tool=tool
+        )
         if id not in self.round.questions and (not await self.bus.commit(asked) or task):
             raise Lost
         question = self.round.questions[id]

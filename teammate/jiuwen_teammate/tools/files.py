@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from jiuwen_bus.board import file_key
@@ -17,6 +18,7 @@ from jiuwen_teammate.research.checking.citations import unnumber
 from jiuwen_teammate.research.checking.verification import is_prose, vouch_for
 from jiuwen_teammate.workspace.files import Change
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, locate, shown
+from jiuwen_teammate.workspace.splicing import plain_lines
 
 MOST_MATCHES = 200
 GREP_SECONDS = 3
@@ -29,13 +31,28 @@ async def text_of(work: Work, version: Version | None) -> str:
     text = await work.files.text(version)
     if version.author == USER:
         vouch_for(work.bus, text)
-    return unnumber(text) if is_prose(shown(version.path)) and "\n- [1] " in text else text
+    return _with_labels(version, text)
+
+
+def _with_labels(version: Version | None, text: str) -> str:
+    return unnumber(text) if version and is_prose(shown(version.path)) and "\n- [1] " in text else text
+
+
+async def edited(work: Work, version: Version | None, change: Callable[[str], str]) -> bytes:
+    """A file's bytes once `change` is made to its text as agents see it."""
+
+    def changed(text: str) -> str:
+        if version and version.author == USER:
+            vouch_for(work.bus, text)
+        return change(_with_labels(version, text))
+
+    return await work.files.edited(changed, version)
 
 
 def require_approval(work: Work) -> None:
     if (task := work.task) and task.spec.approval:
-        answers = (q.answer for q in work.round.questions.values() if q.asked.task == task.id and q.asked.to == LEADER)
-        if not any(answer and answer.approved for answer in answers):
+        asked = (q for q in work.round.questions.values() if q.asked.task == task.id and q.asked.to == LEADER)
+        if not any(q.answer and q.answer.approved and not q.asked.tool for q in asked):  # a call is not the approach
             raise TryAgain("The leader must approve your approach first. Describe it with ask_leader.")
 
 
@@ -157,7 +174,7 @@ async def append_file(work: Work, path: str, content: str) -> str:
     """Add text to the end of a file."""
 
     async def append(current: Version | None) -> bytes:
-        return well_formed(await text_of(work, current) + content).encode()
+        return await edited(work, current, lambda text: text + well_formed(content))
 
     await store(work, path, append)
     return f"Appended to {path}."
@@ -167,13 +184,15 @@ async def append_file(work: Work, path: str, content: str) -> str:
 async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     """Replace the one place where `old` stands in a file."""
 
+    def replaced(text: str) -> str:
+        if (count := text.count(quoted := plain_lines(old))) != 1 or not old:
+            raise TryAgain(f"`old` stands {count} times in {path}; quote a passage that stands once.")
+        return text.replace(quoted, well_formed(new))
+
     async def edit(current: Version | None) -> bytes:
         if not current:
             raise _missing(work, path)
-        text = await text_of(work, current)
-        if (count := text.count(old)) != 1 or not old:
-            raise TryAgain(f"`old` stands {count} times in {path}; quote a passage that stands once.")
-        return well_formed(text.replace(old, new)).encode()
+        return await edited(work, current, replaced)
 
     await store(work, path, edit)
     return f"Edited {path}."

@@ -7,8 +7,9 @@ from jiuwen_teammate.agent.tool import Final, TryAgain, closing_tool
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.language import length_of
 from jiuwen_teammate.research.checking.verification import is_prose, verify
-from jiuwen_teammate.tools.files import require_approval, text_of
+from jiuwen_teammate.tools.files import edited, require_approval, text_of
 from jiuwen_teammate.workspace.paths import Refused, locate, shown
+from jiuwen_teammate.workspace.splicing import plain_lines
 
 
 @closing_tool
@@ -92,6 +93,6 @@ async def _check_citations(work: Work, task: TaskState) -> None:
         async def mark(current: Version | None, name: str = name, marked: str = marked) -> bytes:
             if current != versions[name]:
                 raise TryAgain(f"{name} has just changed. Complete the task again.")
-            return marked.encode()
+            return await edited(work, current, lambda _: plain_lines(marked))
 
         await work.files.write(locate(name), mark, work.member, task=task, held=work.held)

@@ -65,6 +65,7 @@ class FunctionTool:
             concurrent=self.repeatable and not self.approval,
             approval=self.approval,
             scopes=self.scopes,
+            check=signature.check,
         )
 
     async def tools(self) -> Sequence[Tool]:

@@ -88,6 +88,7 @@ class McpServer:
             concurrent=self.repeatable and not self.approval,
             approval=self.approval,
             scopes=self.scopes,
+            check=partial(_checked, listed.input_schema),
         )
 
     async def _call(self, name: str, arguments: Json) -> str:
@@ -249,6 +250,21 @@ def _plain_object(schema: Json) -> Json:
     properties = {name: {"anyOf": found} if found[1:] else found[0] for name, found in forms.items()}
     rest = {word: value for word, value in schema.items() if word not in _REFUSED_AT_TOP}
     return rest | {"type": "object", "properties": properties}
+
+
+def _checked(schema: Json, arguments: Json) -> Json:
+    """A schema that cannot be applied leaves the check to the server. No reference in it is fetched."""
+    from jsonschema import Draft202012Validator, exceptions, validators
+    from referencing import Registry
+
+    try:
+        validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        fault = exceptions.best_match(validator.iter_errors(arguments))
+    except Exception:
+        return arguments
+    if fault:
+        raise TryAgain(f"Wrong arguments ({fault.json_path}: {fault.message[:300]}).")
+    return arguments
 
 
 def _variable(name: str) -> str:

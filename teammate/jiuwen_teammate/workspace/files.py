@@ -1,17 +1,21 @@
 """A team's files as the log holds them: every version, with its author."""
 
+import codecs
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
 
 from jiuwen_bus.board import file_key
 from jiuwen_bus.bus import Bus, read_event
 from jiuwen_bus.events import Event, Written, new_id
+from jiuwen_bus.log import digest
 from jiuwen_bus.state import HOLDING, TaskState, Version
 from jiuwen_bus.values import USER, fold_name
-from jiuwen_teammate.decoding import decode
+from jiuwen_teammate.decoding import Unreadable, decode, encoding_of
 from jiuwen_teammate.workspace.paths import Refused, shown
+from jiuwen_teammate.workspace.splicing import splice
 
 Change = Callable[[Version | None], Awaitable[bytes | None]]
 
@@ -24,6 +28,21 @@ def _decoded(data: bytes) -> str:
 _remembered = lru_cache(maxsize=64)(decode)
 
 
+def _is_utf8(data: bytes) -> bool:
+    """What agents write is UTF-8, but a person's file keeps its own encoding through their edits."""
+    if data.startswith(codecs.BOM_UTF8) or b"\0" in data[:4]:
+        return False
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _not_text(version: Version | None) -> Refused:
+    return Refused(f"{shown(version.path) if version else 'It'} is not a text file.")
+
+
 class Folder(Protocol):
     """The files on disk, where a process has them."""
 
@@ -34,6 +53,10 @@ class Folder(Protocol):
     async def flush(self) -> None: ...
 
     def check_writable(self, path: str) -> None: ...
+
+
+class _Unchanged(Exception):
+    """The file has the content already, so no version is added."""
 
 
 class Files:
@@ -71,10 +94,28 @@ class Files:
         """Raises Refused for a file that is not text."""
         data = await self.data(version)
         try:
-            # What agents wrote is UTF-8, and comes back exactly. People's editors use other encodings too.
-            return data.decode() if version and version.author != USER else _decoded(data)
+            return _decoded(data) if (version and version.author == USER) or not _is_utf8(data) else data.decode()
         except ValueError:
-            raise Refused(f"{shown(version.path) if version else 'It'} is not a text file.") from None
+            raise _not_text(version) from None
+
+    async def edited(self, change: Callable[[str], str], version: Version | None, *, convert: bool = False) -> bytes:
+        """A file's bytes once `change` is made to its text, which it is given with `\\n` as its line ends.
+
+        With `convert`, a file whose encoding cannot hold the new text becomes UTF-8.
+        """
+        data = await self.data(version)
+        try:
+            encoding = "utf-8" if _is_utf8(data) else encoding_of(data)
+            return splice(data, encoding, change)
+        except UnicodeEncodeError as error:
+            if convert:
+                return change(decode(data)).encode()
+            raise Refused(
+                f"{shown(version.path) if version else 'It'} is saved as {encoding}, which cannot hold "
+                f"{error.object[error.start]!r}. Do without that character, or write the whole file anew as UTF-8."
+            ) from None
+        except (Unreadable, UnicodeDecodeError):
+            raise _not_text(version) from None
 
     async def history(self, path: str) -> AsyncIterator[Version]:
         """Every version, newest first."""
@@ -127,11 +168,14 @@ class Files:
     async def put(self, path: str, data: bytes | None, author: str, held: dict[str, int] | None = None) -> None:
         """Make this the file's content, whatever it was."""
 
-        async def replace(_: Version | None) -> bytes | None:
+        async def replace(current: Version | None) -> bytes | None:
+            if (current and current.blob) == blob:
+                raise _Unchanged
             return data
 
-        current = await self.latest(path)
-        if (await self.data(current) if current else None) != data:
+        blob = None if data is None else digest(data)
+        with suppress(_Unchanged):
+            await replace(await self.latest(path))  # before the checks: a file that stays as it is may be held
             await self.write(path, replace, author, held=held)
 
     def _declarers(self, path: str) -> list[TaskState]:
