@@ -1,13 +1,15 @@
 """A check of all that a team depends on."""
 
 from collections.abc import AsyncIterator, Awaitable
+from contextlib import closing
 from importlib.util import find_spec
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.errors import TeamError, install_command
-from jiuwen_bus.home import home_of
+from jiuwen_bus.home import DATABASE, home_of
 from jiuwen_bus.replay import accepted_events
+from jiuwen_bus.store import Store
 from jiuwen_team.equipment import Equipment
 from jiuwen_team.folders import inspected
 from jiuwen_team.narration import counted
@@ -19,6 +21,9 @@ from jiuwen_teammate.models.messages import Reply
 from jiuwen_teammate.models.model import PROBE
 from jiuwen_teammate.models.settings import default_model
 from jiuwen_teammate.tools.shell import Shell
+
+if TYPE_CHECKING:
+    from jiuwen_bus.server import Server
 
 _EXTRAS = {
     "local": "xllamacpp",
@@ -90,9 +95,22 @@ async def _bus(team: Team) -> str:
 
     server = await Server.connect(address)
     try:
+        if home_of(team.folder) not in (None, EMBEDDED):
+            await _stream(team, server)
         return f"{server.address} has JetStream, and {counted(len(await server.teams()), 'team')}"
     finally:
         await server.close()
+
+
+async def _stream(team: Team, server: "Server") -> None:
+    from jiuwen_bus.replication import compare
+
+    with closing(Store.for_reading(team.folder / DATABASE)) as store:
+        if (lacking := store.end() - (await compare(store, server, whole=True) or 0)) > 0:
+            raise TeamError(
+                f"{server.address} lacks {counted(lacking, 'record')} of team {team.name}. `run` and `resume` in this "
+                f"folder put them back, and so does: jiuwen-team move --team {team.name} --bus {server.address}"
+            )
 
 
 async def _log(team: Team) -> str:

@@ -1,18 +1,21 @@
 """The models, members and tools that a team or a swarm is given, from team.toml and from a program."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.values import Profile, fold_name
 from jiuwen_leader.roster import member_name_fault
 from jiuwen_team.members import Mcp, Member, ToolLike, tool
-from jiuwen_team.settings import Settings, ToolSettings
+from jiuwen_team.settings import Settings, ToolSettings, env_file_values
 from jiuwen_teammate.models.settings import ModelSettings, resolve
 from jiuwen_teammate.names import no_such
+from jiuwen_teammate.redaction import Secrets
 from jiuwen_teammate.tools.functions import FunctionTool
 from jiuwen_teammate.tools.mcp import McpServer
 from jiuwen_teammate.tools.shell import Shell
@@ -21,7 +24,7 @@ from jiuwen_teammate.tools.toolbox import SHELL, Toolbox, ToolSource
 OWN_TOOLS = frozenset(
     {"read_file", "list_files", "grep", "write_file", "append_file", "edit_file", "search", "fetch", "chart"}
     | {"complete_task", "fail_task", "review", "send_message", "ask_leader", "handoff"}
-    | {"plan", "answer", "ask_user", "update_memory", SHELL}
+    | {"plan", "answer", "fail_round", "ask_user", "update_memory", SHELL}
 )
 
 
@@ -52,6 +55,12 @@ class Equipment:
                 raise UsageError(f"Two members are called `{member.name}`.")
             self.members[member.name] = member
         self.profiles = [self._profile(member) for member in self.members.values()]
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        named = {self.settings.web.api_key_env, *(model.api_key_env for model in self.models.values())}
+        named |= {table.token_env for table in self.tables.values()}
+        return Secrets(os.environ, env_file_values(), {name for name in named if name})
 
     def toolbox(self) -> Toolbox:
         """Nothing is started until a member needs it."""

@@ -14,7 +14,6 @@ from jiuwen_bus.home import DATABASE, home_of, open_log, read_log
 from jiuwen_bus.values import fold_name
 from jiuwen_teammate.workspace.paths import name_fault
 
-ROOT = ".agent_teams"
 TEMPORARY = ".temporary"
 
 

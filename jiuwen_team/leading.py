@@ -1,8 +1,8 @@
 """Leading a team for one order, from opening its folder to giving the lead up."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from jiuwen_bus.bus import Bus, Lost
@@ -14,11 +14,12 @@ from jiuwen_leader.conduct import conduct
 from jiuwen_leader.extractor import remember
 from jiuwen_leader.lead import holding, require_free_lead, take_lead
 from jiuwen_leader.roster import gather_roster, house
+from jiuwen_team.admission import admitted
 from jiuwen_team.order import Order
 from jiuwen_team.outside import copy_out, link_workspaces
 from jiuwen_team.result import Result, result_of
-from jiuwen_team.round_setup import setup_for
-from jiuwen_team.workplaces import open_workplace
+from jiuwen_team.round_setup import limits_set_anew, setup_for
+from jiuwen_team.workplaces import CALLER, open_workplace
 from jiuwen_teammate.agent.work import Workplace
 from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.concurrency import first_of
@@ -42,12 +43,21 @@ class Leading:
     on_answer: Callable[[Result], None]
 
     async def run(self) -> Result:
+        self.order.check()
+        if caller := CALLER.get():  # this team is another's tool, and the other waits for it
+            self.order = replace(self.order, private=self.order.private or not caller.has_web)
+        async with nullcontext() if caller else admitted(self.team.name, self.team.limits.parallel):
+            return await self._run()
+
+    async def _run(self) -> Result:
         team, order = self.team, self.order
-        order.check()
         self._sources = name_sources(team.sources)
         is_new = not (team.folder / DATABASE).exists()
         if is_new and order.goal:  # fail before anything is made
-            Models(team.equipment.models).check(team.equipment.model or default_model())
+            models, model = Models(team.equipment.models), team.equipment.model or default_model()
+            models.check(model)
+            if "cost_usd" in (*team.limits.model_fields_set, *order.budget):
+                models.check_priced(model)
         log = await open_log(team.folder, team.bus, create=order.goal is not None, copy=True)
         async with (
             Bus.open(log) as bus,
@@ -58,7 +68,7 @@ class Leading:
             await self._lead(place)
             result = result_of(bus.board, team.folder)
         if bus.board.current.start.temporary and not bus.board.current.open:
-            result = copy_out(result, team.root.parent)
+            result = copy_out(result, team, bus.board)
             await destroy(team.folder, team.bus)
         return result
 
@@ -66,10 +76,11 @@ class Leading:
         bus, team = place.bus, self.team
         free = await require_free_lead(bus, team.name, self.order.take_over)
         starts = await self.order.starts_a_round(bus, team.name)
-        setup = setup_for(team, place, starts)
+        setup = setup_for(team, self.order, place, starts)
+        self._set_anew = limits_set_anew(team, self.order, bus.board.setup)
+        checkout = Checkout(team.folder, place.files, setup.limits.file_mb)
         lay_out_team(team.folder, is_new=not bus.board.files)
         link_workspaces(team)
-        checkout = Checkout(team.folder, place.files, setup.limits.file_mb)
         await checkout.scan()
         roster = await gather_roster(place.files, team.equipment.profiles, setup.tools)
         for member in roster if setup.limits.parallel else ():
@@ -77,6 +88,8 @@ class Leading:
                 raise UsageError(f"{member.name}'s AGENT.md: {no_such('tool', lacking[0], place.toolbox.sources)}")
             if member.model:
                 place.models.check(member.model)
+            if member.model and setup.needs_prices:
+                place.models.check_priced(member.model)
         lead = await take_lead(bus, team.name, free, setup, roster)
         try:
             with suppress(BudgetSpent):
@@ -100,7 +113,7 @@ class Leading:
         elif redo := order.redo:
             await bus.decide(lambda: steering.redoing(bus.board, *redo))
         if not starts and (bound := bus.board.current.bound):  # the user's new figure overrules the skill's
-            raised = dict.fromkeys(self.team.limits.model_fields_set & {"tokens", "minutes"})
+            raised = dict.fromkeys(self._set_anew.keys() & {"tokens", "minutes"})
             await bus.commit(bound.model_copy(update={"id": new_id(), "expects": lead, **raised}))
         bus.require(lead)
         self.on_start()

@@ -97,6 +97,8 @@ def log_line(event: ev.Event) -> str:
             return f"Fetched {event.origin}"
         case ev.Found():
             return f"{counted(len(event.passages), 'passage')} went into the ledger"
+        case ev.Timed():
+            return f"The round has run for {duration(event.worked)}"
         case ev.Remembered():
             return "The round is in the team's memory"
         case ev.Acted(handoff=note) if note:

@@ -1,7 +1,7 @@
 """What a user asks of a team, and how that fits the team's board."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
@@ -33,6 +33,8 @@ class Order:
     review_plan: bool = False
     attended: bool = False  # somebody will answer the leader's questions
     take_over: bool = False
+    budget: dict[str, float] = field(default_factory=dict)  # limits for this round, which overrule the team's
+    private: bool = False  # it comes from where the web is off, so only the user's own word turns the web on
     on_progress: Progress = lambda done, total: None  # of reading the sources
 
     def check(self) -> None:
@@ -67,8 +69,8 @@ class Order:
         board = place.bus.board
         try:
             followed = await load_team_skill(place.files, self.skill) if self.skill else None
-            recruits = followed.recruits if followed else []
-            plan = check_plan(board, {}, recruits, self.tasks, report=self.report) if self.tasks else None
+            roles = followed.recruits if followed else []
+            plan = check_plan(board, {}, [], self.tasks, report=self.report, roles=roles) if self.tasks else None
         except ValueError as error:
             raise UsageError(str(error)) from None
         except BadPlan as faults:

@@ -1,13 +1,22 @@
 """Where a team touches folders outside its own: members' linked workspaces, and a temporary team's deliverables."""
 
+import filecmp
+import logging
+import os
 import shutil
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jiuwen_bus.board import Board, file_key
 from jiuwen_bus.errors import TeamError, UsageError
+from jiuwen_bus.home import DATABASE
+from jiuwen_bus.log import digest
+from jiuwen_bus.privacy import IGNORE_FILE
+from jiuwen_bus.values import USER
 from jiuwen_team.result import Result
-from jiuwen_teammate.workspace.paths import home
+from jiuwen_teammate.workspace.paths import SHARED, home, shown
 
 if TYPE_CHECKING:
     from jiuwen_team.team import Team
@@ -29,17 +38,46 @@ def link_workspaces(team: "Team") -> None:
                 link.symlink_to(target, target_is_directory=True)
 
 
-def copy_out(result: Result, beside: Path) -> Result:
-    if not result.artifacts:
+def copy_out(result: Result, team: "Team", board: Board) -> Result:
+    """Before a temporary team is deleted: keep its deliverables, and all that a person put in its folder."""
+    added = [path for path in _files_in(team.folder) if _is_a_persons(team, board, path)]
+    if not (kept := dict.fromkeys([*(f"{SHARED}/{path}" for path in result.artifacts), *added])):
         return result
     names = (f"{result.team}-deliverables{f'-{n}' if n > 1 else ''}" for n in count(1))
-    target = next(beside / name for name in names if not (beside / name).exists())
+    target = next(team.root.parent / name for name in names if not (team.root.parent / name).exists())
     try:
-        for path in result.artifacts:
-            (target / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(result.workspace / path, target / path)
+        for path in kept:
+            if os.path.lexists(team.folder / path):  # a person may have deleted a deliverable
+                copy = target / (path if os.path.lexists(target / shown(path)) else shown(path))
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(team.folder / path, copy, follow_symlinks=False)
     except OSError as error:
         raise TeamError(
             f"Cannot copy the deliverables to {target} ({error.strerror}). Mend that, then resume."
         ) from error
+    if added:
+        logging.getLogger("jiuwen_team").info("The files that you added to the team are kept in %s.", target)
     return result.model_copy(update={"workspace": target})
+
+
+def _files_in(folder: Path) -> Iterator[str]:
+    """Files and links, also those that have no versions, but for the team's own records."""
+    for above, folders, names in os.walk(folder):
+        entries = [*names, *(name for name in folders if Path(above, name).is_symlink())]
+        for path in (Path(above, name).relative_to(folder).as_posix() for name in entries):
+            if path != IGNORE_FILE and not path.startswith((DATABASE, ".run/")) and not path.endswith(".placing"):
+                yield path
+
+
+def _is_a_persons(team: "Team", board: Board, path: str) -> bool:
+    """Whether a file holds what neither the team wrote nor a member's own folder has."""
+    file = team.folder / path
+    for name, member in team.equipment.members.items():
+        if member.workspace and path.startswith(f"{home(name)}/"):
+            original = Path(member.workspace).expanduser() / path.removeprefix(f"{home(name)}/")
+            if original.is_symlink() or (original.is_file() and file.is_file() and filecmp.cmp(original, file, False)):
+                return False
+    version = board.files.get(file_key(path))
+    if not version or version.author == USER or file.is_symlink():
+        return file.is_symlink() or file.is_file()
+    return file.stat().st_size != version.size or digest(file.read_bytes()) != version.blob

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from jiuwen_bus.board import Board
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.values import Limits, Setup
+from jiuwen_team.order import Order
+from jiuwen_team.settings import validated
 from jiuwen_teammate.agent.work import Workplace
 from jiuwen_teammate.models.settings import default_model, resolve
 
@@ -15,31 +17,63 @@ if TYPE_CHECKING:
 logger = logging.getLogger("jiuwen_team")
 
 
-def setup_for(team: "Team", place: Workplace, starts: bool) -> Setup:
-    """A round that goes on keeps what it was started with, but for what is set anew."""
+def setup_for(team: "Team", order: Order, place: Workplace, starts: bool) -> Setup:
+    """A round that goes on keeps what it ran with, but for what is set anew."""
     board = place.bus.board
     model = team.equipment.model or (None if starts else board.setup.model) or _default_model(board)
+    before = Setup() if starts else board.setup
+    needs_prices = before.needs_prices or "cost_usd" in (*team.limits.model_fields_set, *order.budget)
     place.models.check(model)
-    kept = {} if starts else board.setup.limits.model_dump(exclude={"parallel"})
+    if needs_prices:
+        place.models.check_priced(model)
+    kept = before.limits.model_dump(exclude={"parallel"})
     if resolve(model, team.equipment.models).provider == "local":  # it answers one request at a time
         kept["parallel"] = 1
-    limits = Limits(**kept | team.limits.model_dump(exclude_unset=True))
-    web = team.web
-    if web is None:
-        web = not (team.sources or board.sources) and (starts or board.setup.web)
-    if web:
-        from jiuwen_teammate.research.web.search import check_search
-
-        try:
-            check_search(place.web)
-        except UsageError as error:
-            if team.web or place.web.model_fields_set:
-                raise
-            logger.warning("The web is off. %s", error)
-            web = False
     return Setup(
-        model=model, limits=limits, web=web, tools=team.equipment.grantable, approvals=team.equipment.approvals
+        model=model,
+        limits=validated(Limits, kept | limits_set_anew(team, order, before), "Limits: "),
+        standing_limits=before.standing_limits | team.limits.model_dump(exclude_unset=True, exclude={"parallel"}),
+        needs_prices=needs_prices,
+        web=_wants_web(team, order, board) and _can_search(team, place),
+        web_setting=team.equipment.settings.web.enabled,
+        tools=team.equipment.grantable,
+        approvals=team.equipment.approvals,
     )
+
+
+def limits_set_anew(team: "Team", order: Order, before: Setup) -> dict[str, float]:
+    """A limit that team.toml or a server gives as it did before does not undo a budget that was raised since."""
+    standing = team.limits.model_dump(exclude_unset=True)
+    return {key: value for key, value in standing.items() if before.standing_limits.get(key) != value} | order.budget
+
+
+def _wants_web(team: "Team", order: Order, board: Board) -> bool:
+    """Once off, the web stays off until the user turns it on: files and memory may hold private text by then."""
+    if team.web is not None:
+        return team.web
+    setting, was_off = team.equipment.settings.web.enabled, bool(board.setup.model) and not board.setup.web
+    if order.private or setting is False:
+        return False
+    if setting:
+        return not (was_off and board.setup.web_setting)
+    if team.sources or board.sources:
+        return False
+    if was_off and not order.solo:
+        logger.info("The web stays off for this team. --web turns it on.")
+    return not was_off
+
+
+def _can_search(team: "Team", place: Workplace) -> bool:
+    from jiuwen_teammate.research.web.search import check_search
+
+    try:
+        check_search(place.web)
+    except UsageError as error:
+        if team.web or place.web.model_fields_set:
+            raise
+        logger.warning("The web is off. %s", error)
+        return False
+    return True
 
 
 def _default_model(board: Board) -> str:

@@ -82,6 +82,15 @@ class Settings(Value):
         return self._folder / Path(written).expanduser()
 
 
+def env_file_values() -> dict[str, str]:
+    """The variables of `.env`, in the current folder."""
+    if not Path(".env").is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    return {name: value for name, value in dotenv_values(".env", encoding="utf-8-sig").items() if value}
+
+
 def load_settings(file: str | Path | None) -> Settings:
     """Also loads `.env`, from the current folder. Variables that are set already stay."""
     if Path(".env").is_file():

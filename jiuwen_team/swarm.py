@@ -16,6 +16,7 @@ from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Acted, Ended, Flagged, new_id
 from jiuwen_bus.home import open_log
 from jiuwen_bus.log import Log
+from jiuwen_bus.privacy import ROOT
 from jiuwen_bus.thread import thread_topic
 from jiuwen_bus.values import USER, Limits, Setup, Usage
 from jiuwen_leader import steering
@@ -26,13 +27,14 @@ from jiuwen_leader.swarm.threads import begin, carry_on, holding_thread
 from jiuwen_leader.swarm.turn import Turn
 from jiuwen_leader.swarm.unattended import do_task, run_unattended
 from jiuwen_team.equipment import Equipment, standing_members
-from jiuwen_team.folders import ROOT, team_folder
+from jiuwen_team.folders import team_folder
 from jiuwen_team.members import Member
 from jiuwen_team.order import MOST_GOAL_CHARACTERS
 from jiuwen_team.settings import Settings, load_settings, validated
 from jiuwen_team.team import PathLike, limits_from
 from jiuwen_teammate.agent.work import Work, Workplace
 from jiuwen_teammate.budget import Account
+from jiuwen_teammate.concurrency import run_to_end
 from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.models.catalog import Models
 from jiuwen_teammate.models.messages import well_formed
@@ -119,11 +121,16 @@ class Swarm:
     async def _open(self) -> AsyncExitStack:
         async with AsyncExitStack() as stack:
             self._setup = Setup(
-                model=self.equipment.model or default_model(), limits=self._limits, approvals=self.equipment.approvals
+                model=self.equipment.model or default_model(),
+                limits=self._limits,
+                needs_prices="cost_usd" in self._limits.model_fields_set,
+                approvals=self.equipment.approvals,
             )
             self._models = await stack.enter_async_context(Models(self.equipment.models))
             for name in {self._setup.model, *(p.model for p in self.equipment.profiles if p.model)}:
                 self._models.check(name)
+                if self._setup.needs_prices:
+                    self._models.check_priced(name)
             self._toolbox = with_state(self.equipment.toolbox(), self._state)
             stack.push_async_callback(self._toolbox.close)
             self._stack, self._log, self._log_lock = stack.pop_all(), None, asyncio.Lock()
@@ -144,8 +151,10 @@ class Swarm:
             Bus.following(log or await self._own_log(), thread_topic(thread)) as bus,
             holding_thread(bus, self._setup, self.equipment.profiles) as lead,
         ):
-            web = self.equipment.settings.web
-            place = Workplace(bus, Files(bus), Library(bus, None), self._models, self._toolbox, web, payer=payer)
+            web, secrets = self.equipment.settings.web, self.equipment.secrets
+            place = Workplace(
+                bus, Files(bus), Library(bus, None), self._models, self._toolbox, web, secrets, payer=payer
+            )
             yield Turn(place, self.rules, list(self.equipment.members), lead)
 
     async def reply(self, message: str, thread: str = "default") -> SwarmReply:
@@ -207,16 +216,18 @@ class Swarm:
                 await steering.stop(turn.place.bus)
 
     def reply_sync(self, message: str, thread: str = "default") -> SwarmReply:
-        return asyncio.run(self.reply(message, thread))
+        return run_to_end(self.reply(message, thread))
 
     def run_sync(self, task: str, thread: str | None = None) -> SwarmReply:
-        return asyncio.run(self.run(task, thread))
+        return run_to_end(self.run(task, thread))
 
     async def do_task(self, work: Work) -> None:
         """Do a task of a team's round, in a thread of that team's log and on that round's budget."""
         self.equipment.model = self.equipment.model or work.place.model_name(work.member)
         self.equipment.models = work.place.models.known | self.equipment.models
         async with self._turn(work.history.topic, work.bus.log, work.account) as turn:
+            for name in self.equipment.members if work.board.setup.needs_prices else ():
+                self._models.check_priced(turn.place.model_name(name))
             await do_task(turn, work)
 
     def _reply_of(self, bus: Bus, thread: str) -> SwarmReply:

@@ -9,17 +9,19 @@ from typing import Any
 from jiuwen_bus.addresses import public_address
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.home import DATABASE, home_of, move
+from jiuwen_bus.privacy import ROOT
 from jiuwen_bus.values import Limits
 from jiuwen_leader import steering
 from jiuwen_leader.lead import holding, require_free_lead, take_lead
 from jiuwen_leader.requests import Decision
 from jiuwen_team.equipment import Equipment, standing_members
-from jiuwen_team.folders import ROOT, connected, inspected, team_folder
+from jiuwen_team.folders import connected, inspected, team_folder
 from jiuwen_team.job import Job
 from jiuwen_team.members import Member, ToolLike, tool
 from jiuwen_team.order import Order
 from jiuwen_team.result import Result, result_of
 from jiuwen_team.settings import Settings, load_settings, validated
+from jiuwen_teammate.concurrency import run_to_end
 from jiuwen_teammate.models.settings import ModelSettings
 from jiuwen_teammate.tools.functions import FunctionTool
 
@@ -55,7 +57,7 @@ class Team:
         self.name, self.temporary = self.folder.name, temporary
         self.bus = bus or settings.bus
         self.shown: set[str] = set()  # the requests that the program has had, from `status` or a job's `events`
-        self.web = settings.web.enabled if web is None else web
+        self.web = web
         self.sources = [
             *(source if "://" in source else settings.path(source) for source in settings.sources),
             *([sources] if isinstance(sources, str | os.PathLike) else sources),
@@ -71,7 +73,7 @@ class Team:
         """`async with team.start(goal) as job`. With no goal, the unfinished round goes on.
 
         Options: `tasks` and `report` (skip planning), `skill`, `review_plan`, `attended` (the program answers the
-        leader's questions), `take_over`, `background`.
+        leader's questions), `take_over`, `background`, `budget` (`tokens`, `cost_usd` and `minutes` for this round).
         """
         return Job(self, Order(goal, **options))
 
@@ -88,13 +90,13 @@ class Team:
         return await self.resume(redo=(task, feedback), **options)
 
     def run_sync(self, goal: str, **options: Any) -> Result:
-        return asyncio.run(self.run(goal, **options))
+        return run_to_end(self.run(goal, **options))
 
     def resume_sync(self, **options: Any) -> Result:
-        return asyncio.run(self.resume(**options))
+        return run_to_end(self.resume(**options))
 
     def redo_sync(self, task: str, feedback: str = "", **options: Any) -> Result:
-        return asyncio.run(self.redo(task, feedback, **options))
+        return run_to_end(self.redo(task, feedback, **options))
 
     async def status(self) -> Result | None:
         """The latest round, with no model and no server."""
@@ -143,7 +145,7 @@ class Team:
                         pass
         if not old:
             raise UsageError(f"There is no team `{self.name}` here.")
-        await move(self.folder, to)
+        await move(self.folder, to, from_copy=from_copy)
         self.bus = to
 
     def as_tool(self, name: str = "ask_team") -> FunctionTool:

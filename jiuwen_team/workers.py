@@ -2,83 +2,163 @@
 
 import asyncio
 import logging
-from pathlib import Path
+import time
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.bus import Bus
+from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Claimed, Completed, Event, Failed, Released, Reviewed
-from jiuwen_bus.home import home_of, open_log
-from jiuwen_bus.log import Log
-from jiuwen_team.folders import team_folders
+from jiuwen_bus.home import home_of
+from jiuwen_team.admission import admitted, allow_many_files
+from jiuwen_team.discovery import Teams, TeamsInFolder, TeamsOnServer
 from jiuwen_team.narration import progress_line
 from jiuwen_team.team import Team
 from jiuwen_team.workplaces import open_workplace
 from jiuwen_teammate.concurrency import first_of
-from jiuwen_teammate.worker import Worker
+from jiuwen_teammate.models.catalog import Models
+from jiuwen_teammate.worker import Slots, Worker
 
 logger = logging.getLogger("jiuwen_team")
+_LOOK_SECONDS = 0.1  # for boards that have moved
+_LIST_EVERY = 5  # looks; for new teams
+_IDLE_SECONDS = 2  # between checks that a team is still led
+_OPENING_AT_ONCE = 8
+_FIRST_REST, _LONGEST_REST = 2, 120  # seconds, after a team's fault
 
-_LOOK_SECONDS = 0.5  # for new teams
+
+@dataclass
+class _Served:
+    """A team is open only while a round of it is being led."""
+
+    name: str
+    task: asyncio.Task[None] | None = None
+    stamp: object = None  # from just before it was last opened; None: it is to be opened in any case
+    rest: float = 0
+    not_before: float = 0
+    fault: str = ""
 
 
 async def work_for_teams(team: Team, *, every_team: bool) -> None:
     """Runs for ever. `team` gives the bus, the tools and the model; its name counts unless `every_team`."""
     address = team.bus or (None if every_team else home_of(team.folder)) or EMBEDDED
-    serving: dict[str, asyncio.Task[None]] = {}
-    server = None
-    if address != EMBEDDED:
-        from jiuwen_bus.jetstream import JetStreamLog
-        from jiuwen_bus.server import Server
+    allow_many_files()
+    async with AsyncExitStack() as stack:
+        models = await stack.enter_async_context(Models(team.equipment.models))  # connections outlast each team
+        if team.equipment.model:
+            await models.get(team.equipment.model)
+        teams: Teams = TeamsInFolder(team.root)
+        place = "the embedded log"
+        if address != EMBEDDED:
+            from jiuwen_bus.server import Server
 
-        server = await Server.connect(address)
-
-    async def find() -> dict[str, str]:
-        """Each team's name, by its id or its folder."""
-        if server:
-            return {found.id: found.name for found in await server.teams()}
-        return {str(f): f.name for f in team_folders(team.root) if str(f) in serving or home_of(f) == EMBEDDED}
-
-    async def serve(key: str, name: str) -> None:
-        log = await (JetStreamLog.open(await Server.connect(address), key) if server else open_log(Path(key), None))
-        await _work(log, team, name)
-
-    logger.info("Waiting for tasks on %s.", server.address if server else "the embedded log")
-    try:
-        while True:
-            teams = {key: name for key, name in (await find()).items() if every_team or team.name in (key, name)}
-            for key, task in list(serving.items()):
-                if key not in teams:  # a temporary team has ended
-                    serving.pop(key).cancel()
-                    await asyncio.gather(task, return_exceptions=True)
-                elif task.done():
-                    task.result()
-            for key in teams.keys() - serving.keys():
-                serving[key] = asyncio.create_task(serve(key, teams[key]))
-            await asyncio.sleep(_LOOK_SECONDS)
-    finally:
-        for task in serving.values():
-            task.cancel()
-        await asyncio.gather(*serving.values(), return_exceptions=True)
-        if server:
-            await server.close()
+            stack.push_async_callback((server := await Server.connect(address)).close)
+            teams, place = (on_server := TeamsOnServer(server, address)), server.address
+            await on_server.listen()
+        logger.info("Waiting for tasks on %s.", place)
+        await _Service(team, teams, every_team).run()
 
 
-async def _work(log: Log, team: Team, name: str) -> None:
-    own: set[str] = set()
+class _Service:
+    def __init__(self, own: Team, teams: Teams, every_team: bool) -> None:
+        self._own, self._teams, self._every_team = own, teams, every_team
+        self._served: dict[str, _Served] = {}
+        self._slots = Slots(own.limits.parallel)
+        self._opening = asyncio.Semaphore(_OPENING_AT_ONCE)
 
-    def tell(event: Event) -> None:
-        if isinstance(event, Claimed):
-            (own.add if event.process == log.process else own.discard)(event.task)
-        if isinstance(event, Claimed | Completed | Failed | Reviewed | Released) and event.task in own:
-            logger.info("Team %s, %s", name, progress_line(event))
-
-    async with Bus.open(log) as bus, open_workplace(bus, team.equipment) as place:
-        bus.listen(tell)
-        place.model = team.equipment.model
-        if place.model:
-            await place.models.get(place.model)
-        worker = Worker(place, team.limits.parallel)
+    async def run(self) -> None:
         try:
-            await first_of(worker.run(), bus.until(lambda: False))
+            while True:
+                await self._list()
+                for _ in range(_LIST_EVERY):
+                    for key, served in self._served.items():
+                        self._look_at(key, served)
+                    await asyncio.sleep(_LOOK_SECONDS)
         finally:
-            await worker.release_all("its worker has left")
+            await _cancel(*self._served.values())
+
+    async def _list(self) -> None:
+        names = await self._teams.names()
+        for key in self._served.keys() - names.keys():  # a temporary team has ended
+            await _cancel(self._served.pop(key))
+        for key, name in names.items():
+            if key not in self._served and (self._every_team or self._own.name in (key, name)):
+                self._served[key] = _Served(name)
+
+    def _look_at(self, key: str, served: _Served) -> None:
+        if served.task and served.task.done():
+            task, served.task = served.task, None
+            if error := task.exception():
+                self._set_aside(served, error)
+            else:
+                served.rest, served.fault = 0, ""
+        if not served.task and time.monotonic() >= served.not_before and self._teams.stamp(key) != served.stamp:
+            served.stamp = self._teams.stamp(key)
+            served.task = asyncio.create_task(self._serve(key, served.name))
+
+    def _set_aside(self, served: _Served, error: BaseException) -> None:
+        """One team's fault ends a worker only if it has no other team to work for."""
+        if not self._every_team:
+            raise error
+        if (fault := str(error) if isinstance(error, TeamError) else repr(error)) != served.fault:
+            logger.warning("Team %s is left to others for now: %s", served.name, fault)
+        served.rest = min(_LONGEST_REST, 2 * served.rest or _FIRST_REST)
+        served.fault, served.stamp, served.not_before = fault, None, time.monotonic() + served.rest
+
+    async def _serve(self, key: str, name: str) -> None:
+        async with AsyncExitStack() as stack:
+            async with self._opening:
+                await stack.enter_async_context(admitted(name, 0))
+                if not (log := await self._teams.open(key)):
+                    return
+                bus = await stack.enter_async_context(Bus.open(log))
+                if not (_has_tasks(bus) or await _is_led(bus)):
+                    await stack.aclose()
+                    return
+            await self._work(bus, name)
+
+    async def _work(self, bus: Bus, name: str) -> None:
+        own: set[str] = set()
+
+        def tell(event: Event) -> None:
+            if isinstance(event, Claimed):
+                (own.add if event.process == bus.log.process else own.discard)(event.task)
+            if isinstance(event, Claimed | Completed | Failed | Reviewed | Released) and event.task in own:
+                logger.info("Team %s, %s", name, progress_line(event))
+
+        async def until_idle() -> None:
+            await asyncio.sleep(_IDLE_SECONDS)
+            while await _is_led(bus) or worker.is_busy:
+                await asyncio.sleep(_IDLE_SECONDS)
+
+        async with open_workplace(bus, self._own.equipment) as place:
+            bus.listen(tell)
+            place.model = self._own.equipment.model
+            web = self._own.equipment.settings.web.enabled if self._own.web is None else self._own.web
+            place.offline = web is False
+            worker, reason = Worker(place, self._slots), "its worker has left"
+            try:
+                await first_of(worker.run(), bus.until(lambda: False), until_idle())
+            except TeamError as error:
+                reason = f"its worker cannot do it: {error}"
+                raise
+            finally:
+                await worker.release_all(reason)
+
+
+def _has_tasks(bus: Bus) -> bool:
+    """Those of a leader that has died can still be done."""
+    round = bus.board.round
+    return bool(bus.board.lead and round and round.open and any(task.claimable for task in round.tasks.values()))
+
+
+async def _is_led(bus: Bus) -> bool:
+    return bus.board.lead is not None and await bus.log.ping(bus.board.lead.process) != "gone"
+
+
+async def _cancel(*teams: _Served) -> None:
+    tasks = [served.task for served in teams if served.task]
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextvars import ContextVar
 from pathlib import Path
 
 from jiuwen_bus.bus import Bus
@@ -11,6 +12,9 @@ from jiuwen_teammate.models.catalog import Models
 from jiuwen_teammate.research.library import Library
 from jiuwen_teammate.workspace.files import Files
 
+# The team for which the running code works. A team that a tool starts finds its caller here.
+CALLER: ContextVar[Workplace | None] = ContextVar("caller", default=None)
+
 
 @asynccontextmanager
 async def open_workplace(bus: Bus, equipment: Equipment, index_file: Path | None = None) -> AsyncIterator[Workplace]:
@@ -18,6 +22,7 @@ async def open_workplace(bus: Bus, equipment: Equipment, index_file: Path | None
         models = await stack.enter_async_context(Models(equipment.models))
         library = stack.enter_context(closing(Library(bus, index_file)))
         stack.push_async_callback((toolbox := equipment.toolbox()).close)
-        place = Workplace(bus, Files(bus), library, models, toolbox, equipment.settings.web)
+        place = Workplace(bus, Files(bus), library, models, toolbox, equipment.settings.web, equipment.secrets)
         place.delegates = {name: member.swarm.do_task for name, member in equipment.members.items() if member.swarm}
+        stack.callback(CALLER.reset, CALLER.set(place))
         yield place

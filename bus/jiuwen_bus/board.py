@@ -122,12 +122,14 @@ class Board:
                     self._round_fold(worked_until).release(self.round.tasks[task])
             self.round.worked = self.round.seconds(worked_until)
             self.round.since = lead.at if lead else None
+        if self.round and lead:
+            self.round.timed = lead.timed
 
     def _start(self, event: ev.Started) -> None:
         if last := self.round:
             self.past.append(PastRound(last.number, last.goal, last.status, last.answer, last.artifacts))
             del self.past[:-PAST_ROUNDS]
-        self.round = Round(event, since=event.at, bound=event.bound)
+        self.round = Round(event, since=event.at, bound=event.bound, timed=bool(self.lead and self.lead.timed))
         self.thread.begin(event.round, PAST_ROUNDS)
         self.seen = set()
         self.versions = {"lead": self.version("lead"), "round": self.position}

@@ -33,6 +33,7 @@ class Led(Stamped):
     host: str
     setup: Setup
     members: list[Profile] = []
+    timed: bool = False  # it writes Timed events
 
 
 class Left(Stamped):
@@ -200,6 +201,13 @@ class Spent(Stamped):
     usage: Usage
 
 
+class Timed(Stamped):
+    """How long the round has run, by the leader's count, which a sleep or a jump of the clock adds nothing to."""
+
+    kind: Literal["timed"] = "timed"
+    worked: float
+
+
 class Ended(Stamped):
     kind: Literal["ended"] = "ended"
     status: Ending
@@ -241,7 +249,7 @@ class Flagged(Stamped):
 
 ThreadEvent = Acted | Stored | Flagged
 TaskEvent = Claimed | Released | Completed | Failed | Reviewed | Redone
-RoundEvent = TaskEvent | Planned | Sent | Asked | Answered | Bound | Spent | Ended
+RoundEvent = TaskEvent | Planned | Sent | Asked | Answered | Bound | Spent | Timed | Ended
 Event = RoundEvent | ThreadEvent | Led | Left | Started | Written | Indexed | Fetched | Found | Seen | Remembered
 
 

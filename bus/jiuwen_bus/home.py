@@ -1,17 +1,17 @@
 """Opening a team's log on its home bus, and moving it to another."""
 
+import logging
 import shutil
 from contextlib import AsyncExitStack, closing, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jiuwen_bus.addresses import EMBEDDED, public_address
 from jiuwen_bus.embedded import EmbeddedLog, StoredLog
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import new_id
-from jiuwen_bus.log import BOARD, Log
-from jiuwen_bus.store import Store
+from jiuwen_bus.log import Log
+from jiuwen_bus.privacy import IGNORE_FILE, ROOT
+from jiuwen_bus.store import Store, new_team_id
 
 if TYPE_CHECKING:
     from jiuwen_bus.server import Server
@@ -28,7 +28,7 @@ def no_such_team(folder: Path) -> UsageError:
 def home_of(folder: Path) -> str | None:
     if not (folder / DATABASE).exists():
         return None
-    with closing(Store(folder / DATABASE)) as store:
+    with closing(Store.for_reading(folder / DATABASE)) as store:
         return store.fact("bus")
 
 
@@ -36,7 +36,7 @@ def read_log(folder: Path) -> Log:
     """The team's folder as it is, with no server."""
     if not (folder / DATABASE).exists():
         raise no_such_team(folder)
-    return StoredLog(Store(folder / DATABASE))
+    return StoredLog(Store.for_reading(folder / DATABASE))
 
 
 async def open_log(folder: Path, bus: str | None, *, create: bool = False, copy: bool = False) -> Log:
@@ -50,10 +50,11 @@ async def open_log(folder: Path, bus: str | None, *, create: bool = False, copy:
         home = store.fact("bus") if store else public_address(bus or EMBEDDED)
         if bus and (bus == EMBEDDED) != (home == EMBEDDED):
             raise _elsewhere(folder, home, bus)
+        is_copy = bool(store and store.take_ownership())
         if home == EMBEDDED:
             if not (store or create):
                 raise no_such_team(folder)
-            store = store or on_failure.enter_context(closing(Store.create(path, new_id() + new_id(), home)))
+            store = store or on_failure.enter_context(closing(Store.create(path, new_team_id(), home)))
             embedded = await EmbeddedLog.open(store)
             on_failure.pop_all()
             return embedded
@@ -63,12 +64,12 @@ async def open_log(folder: Path, bus: str | None, *, create: bool = False, copy:
 
         server = await Server.connect(bus or home)
         on_failure.push_async_callback(server.close)
-        team_id = store.team_id if store else new_id() + new_id() if create else await _find(server, folder.name)
+        team_id = store.team_id if store else new_team_id() if create else await _find(server, folder.name)
         if not store and (create or copy):
             store = on_failure.enter_context(closing(Store.create(path, team_id, home)))
         if store:
             team_id = store.team_id
-            await _check_stream(store, server, folder)
+            await _complete_stream(store, server, is_copy)
         log = await JetStreamLog.open(server, team_id)
         if store and copy:
             log.keep_copy(store)
@@ -91,61 +92,47 @@ async def _find(server: "Server", name: str) -> str:
         raise UsageError(f"Several teams at {server.address} are named `{name}`. Give one's id: {', '.join(found)}")
     if not found:
         raise UsageError(f"There is no team `{name}` here or at {server.address}.")
+    await server.end(found[0])  # it refuses a newer format
     return found[0]
 
 
-async def _check_stream(store: Store, server: "Server", folder: Path) -> None:
-    """Make sure that the server holds this team's log, and no less of it than the copy does."""
-    from jiuwen_bus.server import StoredTeam
+async def _complete_stream(store: Store, server: "Server", is_copy: bool) -> None:
+    """Make sure that the server holds this team's log, and no less of it than team.db does."""
+    from jiuwen_bus.replication import mend, refill
 
-    copied = store.end()
-    end = await server.end(store.team_id)
-    if end is None and copied == 0:
-        await server.create(StoredTeam(store.team_id, folder.name))
-    elif (end is None or end < copied) and server.address != store.fact("bus"):
-        raise _elsewhere(folder, store.fact("bus"), server.address)
-    elif end is None or end < copied:
-        raise UsageError(
-            f"{server.address} has lost some of team `{folder.name}`. Put it back from team.db: "
-            f"jiuwen-team move --team {folder.name} --bus {server.address}"
-        )
-    else:
-        await _check_same(store, server, copied)
+    folder, home = store.path.parent, store.fact("bus")
+    if server.address != home and (await server.end(store.team_id) or 0) < store.end():
+        raise _elsewhere(folder, home, server.address)
+    if is_copy:
+        logging.getLogger("jiuwen_team").info("%s is a copy of a team's folder, and now a team of its own.", folder)
+    await (refill if is_copy else mend)(store, server)
 
 
-async def _check_same(store: Store, server: "Server", position: int) -> None:
-    """Events carry random ids, so two histories that have diverged differ in their last common event."""
-    from jiuwen_bus.server import stream_name, subject
+async def move(folder: Path, bus: str, *, from_copy: bool = False) -> None:
+    """Make `bus` the team's home, by replaying team.db onto it. The caller has brought team.db up to date.
 
-    for record in (store.at(at) for at in range(position, 0, -1)):
-        theirs = await server.insist(partial(server.jetstream.get_msg, stream_name(store.team_id), record.position))
-        if (theirs.subject, theirs.data or b"") != (subject(store.team_id, record.topic), record.data):
-            raise UsageError(f"{store.path} and its log at {server.address} have diverged. Neither was changed.")
-        if record.topic.startswith(BOARD):
-            return
-
-
-async def move(folder: Path, bus: str) -> None:
-    """Make `bus` the team's home, by replaying team.db onto it. The caller has brought team.db up to date."""
+    With `from_copy`, a stream that has diverged from team.db is set aside, and the team gets a new one.
+    """
     with closing(Store(folder / DATABASE)) as store:
+        store.take_ownership()
         if bus != EMBEDDED:
-            await _replay(store, bus, folder.name)
+            await _replay(store, bus, from_copy)
         store.set_fact("bus", public_address(bus))
 
 
-async def _replay(store: Store, bus: str, name: str) -> None:
-    from jiuwen_bus.server import Server, StoredTeam, subject
+async def _replay(store: Store, bus: str, from_copy: bool) -> None:
+    from jiuwen_bus.replication import Diverged, refill
+    from jiuwen_bus.server import Server
 
     server = await Server.connect(bus)
     try:
-        if (end := await server.end(store.team_id)) is None:
-            await server.create(StoredTeam(store.team_id, name))
-        await _check_same(store, server, min(end or 0, store.end()))
-        for position in range((end or 0) + 1, store.end() + 1):
-            _, topic, data = store.at(position)
-            # The message id makes a repeat after a time-out harmless: positions must stay as they are.
-            headers = {"Nats-Msg-Id": str(position), "Nats-Expected-Last-Sequence": str(position - 1)}
-            await server.insist(partial(server.jetstream.publish, subject(store.team_id, topic), data, headers=headers))
+        await refill(store, server, whole=True)
+    except Diverged:
+        if not from_copy:
+            raise
+        await server.rename(store.team_id, f"{store.path.parent.name} (diverged)")
+        store.renew_id()
+        await refill(store, server)
     finally:
         await server.close()
 
@@ -165,4 +152,6 @@ async def destroy(folder: Path, bus: str | None) -> None:
     shutil.rmtree(folder)
     with suppress(OSError):
         folder.parent.rmdir()
-        folder.parent.parent.rmdir()
+        if (root := folder.parent.parent).name == ROOT and [path.name for path in root.iterdir()] == [IGNORE_FILE]:
+            (root / IGNORE_FILE).unlink()
+        root.rmdir()

@@ -1,9 +1,10 @@
 """The log as a NATS JetStream stream, shared by any number of machines."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
+from typing import TypeVar
 
 import nats.errors
 from nats.aio.msg import Msg
@@ -13,10 +14,13 @@ from nats.js.errors import NotFoundError
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.log import BOARD, Liveness, Log, Pending, Record
+from jiuwen_bus.replication import holds, mend
 from jiuwen_bus.server import Server, stream_name, subject
 from jiuwen_bus.store import Store
 
+T = TypeVar("T")
 EVERYTHING = ">"
+_REFILL_SECONDS = 30
 _HEARTBEAT = 1.0
 _WINDOW = 64  # publishes in flight
 _WINDOW_BYTES = 1024 * 1024
@@ -33,6 +37,10 @@ class JetStreamLog(Log):
         self._writer: asyncio.Task[None] | None = None
         self._copier: asyncio.Task[None] | None = None
         self._copy: Store | None = None
+        self._newest: Record | None = None  # of all that this process has read or written
+        self._connections = self._client.stats["reconnects"]  # when the stream was last known to hold that
+        self._checking = asyncio.Lock()
+        self._watcher = asyncio.create_task(self._check_each_connection())
 
     @classmethod
     async def open(cls, server: Server, team_id: str) -> "JetStreamLog":
@@ -56,8 +64,60 @@ class JetStreamLog(Log):
 
         self._copy, self._copier = store, asyncio.create_task(copy())
 
+    async def _check_each_connection(self) -> None:
+        """At once, so that the stream is refilled before a process that does not know of the loss writes to it."""
+        with suppress(TeamError):  # whoever uses the log next is told
+            while await self.server.reconnected.wait():
+                self.server.reconnected.clear()
+                await self._check_history()
+
+    async def _check_history(self) -> None:
+        """A server that lost power comes back without its last records, and would give their positions to others."""
+        async with self._checking:
+            while self._connections != (connections := self._client.stats["reconnects"]):
+                if self._failure:
+                    raise self._failure
+                try:
+                    if self._newest:
+                        await self._restore(self._newest)
+                except TeamError as error:
+                    self._give_up([], error)
+                    raise
+                self._connections = connections
+
+    async def _restore(self, newest: Record) -> None:
+        """Refill the stream from team.db. A process without that waits for one that has it."""
+        if self._copy:
+            await mend(self._copy, self.server)
+        for _ in range(1 if self._copy else _REFILL_SECONDS * 4):
+            if await holds(self.server, self.team_id, newest):
+                return
+            await asyncio.sleep(0.25)
+        raise self._rolled_back()
+
+    def _rolled_back(self) -> TeamError:
+        return TeamError(
+            f"{self.server.address} has lost the team's latest records. Resume in the team's folder, which has a copy."
+        )
+
+    async def _insist(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a request through reconnects, but never on a stream that has lost records."""
+
+        async def checked() -> T:
+            if self._connections != self._client.stats["reconnects"]:
+                await self._check_history()
+            return await request()
+
+        return await self.server.insist(checked)
+
+    def _note(self, record: Record) -> Record:
+        if not self._newest or record.position > self._newest.position:
+            self._newest = record
+        return record
+
     async def complete_copy(self) -> None:
         if self._copy and self._copier:
+            await self._check_history()
             end = await self.server.end(self.team_id) or 0
             while self._copy.end() < end:
                 if (await asyncio.wait([self._copier], timeout=0.002))[0]:
@@ -88,7 +148,11 @@ class JetStreamLog(Log):
 
     async def _store(self, pending: Pending) -> None:
         publish = partial(self.server.jetstream.publish, subject(self.team_id, pending.topic), pending.data)
-        ack = await self.server.insist(publish)
+        known = self._newest.position if self._newest else 0
+        ack = await self._insist(publish)
+        if ack.seq <= known:  # a cluster can lose records while our own node stays up
+            raise self._rolled_back()
+        self._note(Record(ack.seq, pending.topic, pending.data))
         if pending.stored and not pending.stored.done():
             pending.stored.set_result(ack.seq)
 
@@ -132,7 +196,7 @@ class JetStreamLog(Log):
     async def _consume(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
         """Read through one consumer, until it skips a message or its heartbeat stops."""
         try:
-            subscription, arrived = await self.server.insist(partial(self._subscribe, topic, after))
+            subscription, arrived = await self._insist(partial(self._subscribe, topic, after))
         except NotFoundError:
             raise TeamError(f"The team's stream is gone from {self.server.address}.") from None
         try:
@@ -149,7 +213,8 @@ class JetStreamLog(Log):
                     if message.headers and message.headers.get(api.Header.STATUS) == "100":
                         whole = int(message.headers.get("Nats-Last-Consumer", delivered)) == delivered
                         if reply := message.reply or message.headers.get("Nats-Consumer-Stalled"):
-                            await self._client.publish(reply)
+                            with suppress(nats.errors.Error):  # without a connection, the heartbeat stops
+                                await self._client.publish(reply)
                     elif whole := message.metadata.sequence.consumer == delivered + 1:
                         delivered += 1
                         batch.append(self._record(message.metadata.sequence.stream, message.subject, message.data))
@@ -162,11 +227,11 @@ class JetStreamLog(Log):
                 await subscription.unsubscribe()
 
     def _record(self, position: int | None, full_subject: str | None, data: bytes | None) -> Record:
-        return Record(position or 0, (full_subject or "").split(".", 3)[3], data or b"")
+        return self._note(Record(position or 0, (full_subject or "").split(".", 3)[3], data or b""))
 
     async def _last(self, topic: str) -> Record | None:
         try:
-            found = await self.server.insist(
+            found = await self._insist(
                 partial(self.server.jetstream.get_last_msg, self._stream, subject(self.team_id, topic))
             )
         except NotFoundError:
@@ -175,7 +240,7 @@ class JetStreamLog(Log):
 
     async def _at(self, position: int) -> Record:
         try:
-            found = await self.server.insist(partial(self.server.jetstream.get_msg, self._stream, position))
+            found = await self._insist(partial(self.server.jetstream.get_msg, self._stream, position))
         except NotFoundError:
             raise TeamError(f"The team's log at {self.server.address} lacks record {position}.") from None
         return self._record(found.seq, found.subject, found.data)
@@ -215,7 +280,7 @@ class JetStreamLog(Log):
                     await self.flush()
                     await self.complete_copy()
         finally:
-            tasks = [task for task in (self._writer, self._copier) if task]
+            tasks = [task for task in (self._writer, self._copier, self._watcher) if task]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

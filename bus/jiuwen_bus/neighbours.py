@@ -4,6 +4,7 @@ Each holds a lock on a file that names its loopback port. The system frees the l
 """
 
 import asyncio
+import errno
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -102,6 +103,9 @@ class Neighbours(asyncio.DatagramProtocol):
                 card.with_suffix(".held").unlink(missing_ok=True)
             except Timeout:
                 self._ports[process] = int(port)
+            except OSError as error:
+                if error.errno != errno.EROFS:  # nobody works on a read-only disk
+                    raise
 
     def _send_all(self, body: bytes) -> None:
         for port in self._ports.values():

@@ -20,6 +20,8 @@ class RoundFold:
         match event:
             case ev.Spent():
                 self._spend(event)
+            case ev.Timed():
+                self.round.worked, self.round.since = event.worked, event.at
             case ev.Planned():
                 self._plan(event)
                 self._note_if_settled()
@@ -53,6 +55,7 @@ class RoundFold:
                 task.summary = event.summary
                 self._finish(task)
             case ev.Reviewed(accepted=True):
+                task.verdict = event.feedback
                 self._finish(task)
             case ev.Reviewed():
                 task.reworks += 1
@@ -96,7 +99,7 @@ class RoundFold:
                 self._move(dependent, "ready")
 
     def _restart(self, task: TaskState, note: str, status: Status = "ready") -> None:
-        task.note, task.begun, task.reviewing = note, False, False
+        task.note, task.begun, task.reviewing, task.verdict = note, False, False, None
         self._move(task, status)
 
     def _fail(self, task: TaskState, event: ev.Failed) -> None:

@@ -39,6 +39,7 @@ _REFUSED = re.compile("authoriz|authentication|broken pipe|connection lost", re.
 class StoredTeam(NamedTuple):
     id: str
     name: str
+    format: str = str(FORMAT)
 
 
 def stream_name(team_id: str) -> str:
@@ -47,6 +48,10 @@ def stream_name(team_id: str) -> str:
 
 def subject(team_id: str, topic: str) -> str:
     return f"jiuwen.{team_id}.log.{topic}"
+
+
+def _description(name: str) -> str:
+    return f"format {FORMAT}, team {name}"
 
 
 def _credentials(addresses: list[str]) -> dict[str, Any]:
@@ -64,24 +69,31 @@ def _credentials(addresses: list[str]) -> dict[str, Any]:
 
 
 class Server:
-    def __init__(self, client: Client, address: str) -> None:
+    def __init__(self, client: Client, address: str, reconnected: asyncio.Event) -> None:
         self.client = client
         self.address = address
         self.jetstream = client.jetstream(timeout=TIMEOUT)
         self._known: dict[str, StoredTeam] = {}
+        self.reconnected = reconnected  # set at each new connection
 
     @classmethod
     async def connect(cls, url: str) -> "Server":
         addresses, address = server_addresses(url), public_address(url)
+        reconnected = asyncio.Event()
         errors: deque[Exception] = deque(maxlen=2 * len(addresses))
 
         async def note(error: Exception) -> None:
             errors.append(error)
 
+        async def note_reconnect() -> None:
+            reconnected.set()
+
         try:
             client = await nats.connect(
                 addresses,
                 error_cb=note,
+                reconnected_cb=note_reconnect,
+                pending_size=0,  # nothing is kept for a server that is away: it may come back with less than it had
                 connect_timeout=TIMEOUT,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0.2,
@@ -99,7 +111,7 @@ class Server:
                 f"Cannot reach the bus at {address} ({str(cause) or 'no answer'}). Is `nats-server -js` running there?"
             ) from error
         client.options["max_reconnect_attempts"] = -1  # a bus that was there is waited for; `insist` has the deadline
-        server = cls(client, address)
+        server = cls(client, address, reconnected)
         try:
             await server._check_jetstream()
         except BaseException:
@@ -141,14 +153,14 @@ class Server:
             await self.insist(self.client.flush)
 
     async def teams(self) -> list[StoredTeam]:
-        """By names first: a list of streams with their details waits for every node, dead ones too."""
+        """Of any format. By names first: a list of streams with their details waits for every node, dead ones too."""
         names: list[str] = []
         while page := await self.insist(partial(self._stream_names, len(names))):
             names += page
         ids = [name.removeprefix(_STREAM) for name in names if name.startswith(_STREAM)]
         for id in ids:
             if id not in self._known:
-                await self.end(id)
+                await self._stream(id)
         return [self._known[id] for id in ids if id in self._known]
 
     async def _stream_names(self, offset: int) -> list[str]:
@@ -158,25 +170,27 @@ class Server:
             APIError.from_error(reply["error"])
         return list(reply.get("streams") or ())
 
-    def _team(self, stream: api.StreamInfo) -> StoredTeam:
-        found, _, name = (stream.config.description or "").removeprefix("format ").partition(", team ")
-        check_format(found, f"Team {name} at {self.address}")
-        return StoredTeam((stream.config.name or "").removeprefix(_STREAM), name)
-
-    async def end(self, team_id: str) -> int | None:
-        """The last position of a team's log, or None if it has no stream here."""
+    async def _stream(self, team_id: str) -> api.StreamInfo | None:
         try:
             stream = await self.insist(lambda: self.jetstream.stream_info(stream_name(team_id)))
         except NotFoundError:
             return None
-        self._known[team_id] = self._team(stream)
+        found, _, name = (stream.config.description or "").removeprefix("format ").partition(", team ")
+        self._known[team_id] = StoredTeam(team_id, name or team_id, found)
+        return stream
+
+    async def end(self, team_id: str) -> int | None:
+        """The last position of a team's log, or None if it has no stream here."""
+        if not (stream := await self._stream(team_id)):
+            return None
+        check_format(self._known[team_id].format, f"Team {self._known[team_id].name} at {self.address}")
         return stream.state.last_seq
 
     async def create(self, team: StoredTeam) -> None:
         """With three replicas, unless the server says that it is no cluster. Left alone, it would keep one."""
         config = api.StreamConfig(
             name=stream_name(team.id),
-            description=f"format {FORMAT}, team {team.name}",
+            description=_description(team.name),
             subjects=[subject(team.id, ">")],
             storage=api.StorageType.FILE,
         )
@@ -195,6 +209,10 @@ class Server:
 
         deadline = time.monotonic() + 10
         await self.insist(add)
+
+    async def rename(self, team_id: str, name: str) -> None:
+        if stream := await self._stream(team_id):
+            await self.insist(partial(self.jetstream.update_stream, stream.config, description=_description(name)))
 
     async def delete(self, team_id: str) -> None:
         if await self.end(team_id) is not None:

@@ -10,6 +10,7 @@ Status = Literal["blocked", "ready", "running", "waiting", "review", "done", "fa
 HOLDING: frozenset[Status] = frozenset({"running", "waiting", "review"})  # the task holds its outputs
 ACTIVE: frozenset[Status] = HOLDING | {"ready"}
 OPEN: frozenset[Status] = ACTIVE | {"blocked"}
+TIMED_SECONDS = 60
 
 
 class Notice(NamedTuple):
@@ -64,6 +65,7 @@ class TaskState:
     failures: int = 0
     reworks: int = 0
     summary: str = ""
+    verdict: str | None = None  # what its reviewer said in accepting it
     note: str = ""  # why it failed, or why it is being done again
     question: str | None = None  # the latest that it asked
     unmet: int = 0  # dependencies that are not done
@@ -109,8 +111,9 @@ class Round:
     written: dict[str, str] = field(default_factory=dict)  # key -> path, of what the agents wrote
     usage: Usage = field(default_factory=Usage)
     usage_by_member: dict[str, Usage] = field(default_factory=dict)
-    worked: float = 0  # seconds under earlier leaders
-    since: float | None = None  # when the present leader began
+    worked: float = 0  # seconds, as last recorded
+    since: float | None = None  # when that was, if the round is being led
+    timed: bool = False  # its leader records them every TIMED_SECONDS
     answer: str = ""
     artifacts: list[str] = field(default_factory=list)
     unverified: int = 0
@@ -128,8 +131,9 @@ class Round:
         return self.status == "unfinished"
 
     def seconds(self, now: float) -> float:
-        """The time worked, without the pauses."""
-        return self.worked + (0 if self.since is None else max(0, now - self.since))
+        """The time worked, without the pauses. `now` may be by another machine's clock, or by one that has jumped."""
+        unrecorded = 0 if self.since is None else max(0, now - self.since)
+        return self.worked + (min(unrecorded, TIMED_SECONDS) if self.timed else unrecorded)
 
     def unanswered(self, to: str) -> list[Asked]:
         """A task that was cancelled or done again no longer waits for what it asked before."""

@@ -8,14 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.events import FORMAT
+from jiuwen_bus.events import FORMAT, new_id
+from jiuwen_bus.location import Location
 from jiuwen_bus.log import Record
+from jiuwen_bus.privacy import close_to_others, make_private
+from jiuwen_bus.stale_journal import journal_of, set_stale_journal_aside
 
 BATCH = 512
+_WITHOUT_LOCKS = f"mode=ro&vfs={'win32' if os.name == 'nt' else 'unix'}-none"
 
 
 class Locked(TeamError):
     """Another process is writing."""
+
+
+class Unwritable(TeamError):
+    """The disk is full or read-only, or the file is another user's."""
 
 
 def check_format(found: str, where: object) -> None:
@@ -23,19 +31,37 @@ def check_format(found: str, where: object) -> None:
         raise TeamError(f"{where} has format {found}, and this release reads format {FORMAT}. Upgrade jiuwen-team.")
 
 
+def new_team_id() -> str:
+    return new_id() + new_id()
+
+
 class Store:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, options: str = "mode=rw") -> None:
         self.path = path
         self._syncs: bool | None = None
+        set_stale_journal_aside(path)
         with _explained(path):
-            self._db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", 10, isolation_level=None, uri=True)
+            address = f"{path.absolute().as_uri()}?{options}"
+            self._db = sqlite3.connect(address, timeout=10, isolation_level=None, uri=True)
         try:
+            if options == _WITHOUT_LOCKS:
+                self._rows("PRAGMA locking_mode = EXCLUSIVE")  # the journal's index is then kept in memory
             check_format(self.fact("format"), path)
             self.team_id = self.fact("id")
+            self._rows("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
             self._set_sync(True)
         except TeamError:
             self._db.close()
             raise
+
+    @classmethod
+    def for_reading(cls, path: Path) -> "Store":
+        """SQLite writes beside a file even to read it. Where it cannot, the file is read as it is now."""
+        try:
+            return cls(path)
+        except Unwritable:
+            has_journal = (journal := journal_of(path)).exists() and journal.stat().st_size
+            return cls(path, _WITHOUT_LOCKS if has_journal else "immutable=1")
 
     @classmethod
     def create(cls, path: Path, team_id: str, bus: str) -> "Store":
@@ -44,18 +70,25 @@ class Store:
         from filelock import FileLock
 
         draft = path.parent / ".run" / "draft.db"
-        draft.parent.mkdir(parents=True, exist_ok=True)
+        make_private(path.parent)
+        draft.parent.mkdir(exist_ok=True)
         with FileLock(draft.with_suffix(".lock")), _explained(path):
             if not path.exists():
                 with closing(sqlite_utils.Database(draft, recreate=True)) as db:
                     db.execute("PRAGMA synchronous = OFF")  # it is synced once, below
-                    facts = {"format": str(FORMAT), "id": team_id, "bus": bus}
+                    facts = {
+                        "format": str(FORMAT),
+                        "id": team_id,
+                        "bus": bus,
+                        "location": str(Location.of(path.parent)),
+                    }
                     db.table("facts").insert_all([{"key": k, "value": v} for k, v in facts.items()], pk="key")
                     db.table("records").create({"position": int, "topic": str, "data": bytes}, pk="position")
                     db.table("records").create_index(["topic"])
                     db.enable_wal()
                 with draft.open("r+b") as file:
                     os.fsync(file.fileno())
+                close_to_others(draft)
                 draft.replace(path)
         return cls(path)
 
@@ -66,6 +99,31 @@ class Store:
 
     def set_fact(self, key: str, value: str) -> None:
         self._rows("REPLACE INTO facts VALUES (?, ?)", key, value)
+
+    def take_ownership(self) -> bool:
+        """Note where the folder is. A copy of another folder becomes a team of its own, and then this returns True."""
+        make_private(self.path.parent)
+        for file in (self.path, journal_of(self.path)):
+            close_to_others(file)
+        here = Location.of(self.path.parent)
+        if self._location() == here and self.fact("id") == self.team_id:
+            return False
+        with self._transaction():  # another process may be doing the same
+            is_copy = (before := self._location()) is not None and not before.is_same_folder(here)
+            if is_copy:
+                self.renew_id()
+            self.set_fact("location", str(here))
+        self.team_id = self.fact("id")
+        return is_copy
+
+    def renew_id(self) -> None:
+        """From now on, no stream on any server is this team's."""
+        self.team_id = new_team_id()
+        self.set_fact("id", self.team_id)
+
+    def _location(self) -> Location | None:
+        rows = self._rows("SELECT value FROM facts WHERE key = 'location'")
+        return Location.parse(rows[0][0]) if rows else None
 
     def wait_briefly(self) -> None:
         """Raise Locked soon, for a caller that has an event loop to keep turning."""
@@ -144,7 +202,7 @@ def _explain(path: Path, error: sqlite3.Error) -> TeamError:
         case sqlite3.SQLITE_BUSY:
             return Locked(f"Another process keeps {path} locked. End that process, then resume.")
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-            return TeamError(f"Cannot write {path} ({error}). If the disk is full, free some space, then resume.")
+            return Unwritable(f"Cannot write {path} ({error}). If the disk is full, free some space, then resume.")
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-            return TeamError(f"Cannot use {path} ({error}). Check the permissions of the file and its folder.")
+            return Unwritable(f"Cannot use {path} ({error}). Check the permissions of the file and its folder.")
     return TeamError(f"{path} is damaged ({error}). It was left as it is; restore it from a backup.")

@@ -71,6 +71,7 @@ class Profile(Value):
     effort: str | None = None
     instructions: str = ""  # from the settings; those of AGENT.md come on top
     tools: tuple[str, ...] = ()  # the user's tools that it was granted
+    fixed_tools: bool = False  # the user has listed them, so the leader cannot change them
     swarm: bool = False  # a swarm does its tasks
 
 
@@ -103,7 +104,10 @@ class Setup(Value):
 
     model: str = ""
     limits: Limits = Field(default_factory=Limits)
+    standing_limits: dict[str, float] = {}  # those that settings and arguments gave, before any was raised
+    needs_prices: bool = False  # the user has set the dollar limit, so a model without a price may not be used
     web: bool = False
+    web_setting: bool | None = None  # what team.toml said
     tools: tuple[str, ...] = ()  # those that the leader may grant
     approvals: dict[str, Literal["leader", "user"]] = {}  # by tool
 

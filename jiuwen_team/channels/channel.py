@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any
 
 from jiuwen_bus.errors import TeamError, UsageError, needs_extra
+from jiuwen_bus.privacy import ROOT
 from jiuwen_team.channels.ledger import Ledger
 from jiuwen_team.channels.line import Line, Pace, backoff
 from jiuwen_team.channels.platform import Attachment, Fault, Incoming, Later, Unauthorized
@@ -19,7 +20,6 @@ from jiuwen_team.channels.settings import ChannelSettings
 from jiuwen_team.chat.commands import is_urgent
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.chat.state import CHATS, all_states
-from jiuwen_team.folders import ROOT
 from jiuwen_teammate.concurrency import first_of, in_thread
 
 logger = logging.getLogger("jiuwen_team")

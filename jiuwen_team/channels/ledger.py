@@ -4,6 +4,7 @@ import sqlite3
 import time
 from pathlib import Path
 
+from jiuwen_bus.privacy import make_private
 from jiuwen_team.channels.platform import Incoming
 
 _KEPT_SECONDS = 30 * 86400  # no platform delivers a message again after more than a day
@@ -19,7 +20,7 @@ CREATE TABLE IF NOT EXISTS parts (chat, reply, part, PRIMARY KEY (chat, reply, p
 
 class Ledger:
     def __init__(self, file: Path) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
+        make_private(file.parent)
         self._db = sqlite3.connect(file, isolation_level=None)
         self._db.executescript(_SCHEMA)
 

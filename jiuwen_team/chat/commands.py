@@ -255,8 +255,7 @@ async def resume(chat: Conversation, rest: str) -> str:
         return "The round is running."
     if not await _is_unfinished(chat):
         return "No round is unfinished."
-    chat.budget = budget
-    chat.begin("team", None)
+    chat.begin("team", None, budget=budget)
     return ""
 
 
@@ -287,7 +286,7 @@ async def new(chat: Conversation, rest: str) -> str:
     """/new: start afresh, in the same mode"""
     if any(map(chat.busy, _MODES.values())):
         raise UsageError("Work is running. Wait for it, or /stop it first.")
-    chat.change(generation=chat.state.generation + 1, sources=[], owed={}, queued=[])
+    chat.change(generation=chat.state.generation + 1, sources=[], private=False, owed={}, queued=[])
     return f"A new conversation has begun. Mode: {chat.state.mode}."
 
 

@@ -12,11 +12,12 @@ from jiuwen_bus import events as ev
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import TeamError, UsageError
 from jiuwen_bus.home import DATABASE
+from jiuwen_bus.privacy import ROOT, make_private
 from jiuwen_bus.values import USER
 from jiuwen_leader import steering
 from jiuwen_leader.solo import AGENT
-from jiuwen_team.chat.state import Mode, load_state
-from jiuwen_team.folders import ROOT, connected, inspected, is_led
+from jiuwen_team.chat.state import CHATS, Mode, load_state
+from jiuwen_team.folders import connected, inspected, is_led
 from jiuwen_team.job import Job
 from jiuwen_team.narration import how_to_decide, progress_line, summary_line
 from jiuwen_team.result import Result
@@ -53,7 +54,6 @@ class Conversation:
         self.jobs: dict[Mode, Job] = {}
         self.failed = False
         self.shown: set[str] = set()  # the requests that /status has listed
-        self.budget: dict[str, Any] = {}  # what the user has raised, for the round that is resumed
         self._work: dict[asyncio.Task[None], Mode] = {}
         self._turns: dict[Mode, asyncio.Lock] = {}
         self._held: set[asyncio.Task[None]] = set()  # messages for a round that is still starting
@@ -134,8 +134,6 @@ class Conversation:
 
     def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
         """Work on a message once the mode's earlier ones are answered. With no goal, resume."""
-        if goal and mode == "team":
-            self.budget = {}
         if mode == "swarm":
             self.in_swarm(lambda swarm, thread: swarm.reply(goal or "", thread), goal or "")
         else:
@@ -187,9 +185,7 @@ class Conversation:
         """The single agent keeps its rounds and files like a team, in the conversation's own folder."""
         options = {**self._options, "sources": [*self._options.get("sources", ()), *self.state.sources]}
         if mode != "agent":
-            team = Team(self._named_team or self.state.own_team, **options)
-            team.limits = team.limits.model_copy(update=self.budget)
-            return team
+            return Team(self._named_team or self.state.own_team, **options)
         options |= {"root": self.state.folder(self.root), "bus": "embedded", "temporary": False}
         return Team(f"agent-{self.state.generation}", **options)
 
@@ -202,6 +198,7 @@ class Conversation:
         name = name.replace("\\", "/").rpartition("/")[2].lstrip(".")
         if fault := name_fault(name):
             raise UsageError(f"That file's name cannot be used: {fault}.")
+        make_private(self.root / CHATS)
         (folder := self.state.folder(self.root) / f"sent-{self.state.generation}" / "uploads").mkdir(
             parents=True, exist_ok=True
         )
@@ -246,7 +243,8 @@ class Conversation:
         team = self.team(mode)
         if order.pop("owed", False) and (last := await team.status()) and last.goal == goal:
             goal = None
-        background = await self._agent_knows() if mode == "team" and goal else ""
+        background, was_private = await self._agent_knows() if mode == "team" and goal else ("", False)
+        order["private"] = self._note_privacy(team) or was_private
         async with team.start(
             goal, solo=mode == "agent", attended=self._attended, background=background, **order
         ) as job:
@@ -282,10 +280,18 @@ class Conversation:
         await self.surface.say(in_chat_words(progress_line(asked) or ""))
         self._asking.set()
 
-    async def _agent_knows(self) -> str:
-        """A team that is started from a conversation may read what its single agent has heard and kept."""
+    def _note_privacy(self, team: Team) -> bool:
+        """Whether the conversation keeps off the web. That lasts when it is opened again with other options."""
+        has_sources = bool(self._options.get("sources")) and not team.equipment.settings.web.enabled
+        private = self.state.private or has_sources if team.web is None else not team.web
+        if private != self.state.private:
+            self.change(private=private)
+        return private
+
+    async def _agent_knows(self) -> tuple[str, bool]:
+        """What the single agent has heard and kept, for a team to read; and whether that must stay off the web."""
         if not ((folder := self.team("agent").folder) / DATABASE).exists():
-            return ""
+            return "", False
         async with inspected(folder) as bus:
             files, round, notes = Files(bus), bus.board.round, []
             for version in files.below(f"{home(AGENT)}/memory"):
@@ -295,7 +301,8 @@ class Conversation:
                 [(round.goal, round.answer)] if round else []
             )
         talk = "\n".join(f"User: {goal[:1000]}\nAssistant: {answer[:1000]}" for goal, answer in said)
-        return sections(("The assistant's memory", "\n".join(notes)[-6000:]), ("The conversation so far", talk))
+        known = sections(("The assistant's memory", "\n".join(notes)[-6000:]), ("The conversation so far", talk))
+        return known, not bus.board.setup.web or bool(bus.board.sources and not bus.board.setup.web_setting)
 
 
 def in_chat_words(text: str) -> str:

@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from jiuwen_bus.errors import TeamError
+from jiuwen_bus.privacy import make_private
 
 CHATS = ".chats"
 Mode = Literal["agent", "team", "swarm"]
@@ -21,6 +22,7 @@ class ChatState(BaseModel):
     generation: int = 1  # `/new` starts the next
     team: str | None = None  # the team that it last used
     sources: list[str] = []
+    private: bool = False  # it was opened with sources or without the web, and the web has not been turned on since
     owed: dict[Mode, str] = {}  # messages whose answers have not reached the user yet
     queued: list[tuple[Mode, str]] = []  # messages that wait for those
 
@@ -44,7 +46,8 @@ class ChatState(BaseModel):
         return root / CHATS / self.slug
 
     def save(self, root: Path) -> None:
-        self.folder(root).mkdir(parents=True, exist_ok=True)
+        make_private(root / CHATS)
+        self.folder(root).mkdir(exist_ok=True)
         (draft := self.folder(root) / "chat.draft").write_text(self.model_dump_json(), "utf-8")
         draft.replace(draft.with_suffix(".json"))
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,16 +30,19 @@ def _words(usage: str) -> Any:
 async def workspace_of(options: Options, *, writes: bool = False, fresh: bool = True) -> AsyncIterator["Workspace"]:
     """Reading needs no server. With `fresh`, and the log at hand, a person's latest edits are taken in first."""
     from jiuwen_bus.home import home_of
+    from jiuwen_bus.store import Unwritable
     from jiuwen_team.contents.workspace import Workspace, editing
     from jiuwen_teammate.workspace.files import Files
 
     folder = options.folder
-    if writes or (folder.is_dir() and home_of(folder) in (None, *["embedded"] * fresh)):
-        async with editing(folder, options.address() if writes else None) as workspace:
-            yield workspace
-    else:
-        async with opened(options) as bus:
-            yield Workspace(Files(bus))
+    async with AsyncExitStack() as stack:
+        workspace = None
+        if writes:
+            workspace = await stack.enter_async_context(editing(folder, options.address()))
+        elif folder.is_dir() and home_of(folder) in (None, *["embedded"] * fresh):
+            with suppress(Unwritable, OSError):  # on a full or read-only disk, the log can still be read
+                workspace = await stack.enter_async_context(editing(folder))
+        yield workspace or Workspace(Files(await stack.enter_async_context(opened(options))))
 
 
 def _numbers(words: list[str]) -> list[int]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_team.cli.options import ROOT, Options, command
+from jiuwen_bus.privacy import ROOT
+from jiuwen_team.cli.options import Options, command
 
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager

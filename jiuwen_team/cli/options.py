@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
+from jiuwen_bus.privacy import ROOT
+
 if TYPE_CHECKING:
     from jiuwen_team.team import Team
 
@@ -23,7 +25,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ROOT = ".agent_teams"
 _LEADING = ("run", "resume", "redo")
 _EVERYWHERE = ("team", "bus", "config", "json")
 

@@ -1,6 +1,7 @@
 """The commands that call models."""
 
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -37,7 +38,15 @@ async def run(
 @command(*WORKING)
 async def resume(options: Options, take_over: TakeOver = False) -> int:
     """Carry the team's unfinished round on."""
-    return await _lead(options, options.build(existing=True), None, take_over=take_over)
+    team, budget = _with_new_budget(options)
+    return await _lead(options, team, None, take_over=take_over, budget=budget)
+
+
+def _with_new_budget(options: Options) -> tuple["Team", dict[str, float]]:
+    """The team, and apart from its standing limits the budget that this command gives its round."""
+    given = {"tokens": options.tokens, "cost_usd": options.cost_usd, "minutes": options.minutes}
+    team = replace(options, tokens=None, cost_usd=None, minutes=None).build(existing=True)
+    return team, {key: value for key, value in given.items() if value is not None}
 
 
 @command(*WORKING)
@@ -51,9 +60,9 @@ async def redo(
     from jiuwen_leader.lead import Busy
     from jiuwen_team.folders import connected
 
-    team = options.build(existing=True)
+    team, budget = _with_new_budget(options)
     try:
-        return await _lead(options, team, None, redo=(task, feedback))
+        return await _lead(options, team, None, redo=(task, feedback), budget=budget)
     except Busy:
         async with connected(team.folder, team.bus) as bus:
             if not (bus.board.round and bus.board.round.open):
@@ -98,7 +107,7 @@ async def chat(
     return await converse(thread, options.team, options.arguments())
 
 
-@command("model", "parallel")
+@command("model", "parallel", "web")
 async def worker(options: Options) -> None:
     """Claim tasks from the bus, for --team or for every team on it."""
     from jiuwen_team.workers import work_for_teams

@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_team.cli.options import ROOT, Options, command
+from jiuwen_bus.privacy import ROOT
+from jiuwen_team.cli.options import Options, command
 
 
 @command()

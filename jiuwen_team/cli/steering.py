@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from jiuwen_bus.privacy import ROOT
 from jiuwen_team.cli.inspection import shown_requests
-from jiuwen_team.cli.options import ROOT, Options, command
+from jiuwen_team.cli.options import Options, command
 
 if TYPE_CHECKING:
     from jiuwen_bus.bus import Bus

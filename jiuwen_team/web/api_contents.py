@@ -13,6 +13,7 @@ from pydantic import Field
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.board import file_key
 from jiuwen_bus.state import Version
+from jiuwen_bus.store import Unwritable
 from jiuwen_team.contents import memories, reports
 from jiuwen_team.contents.skills import skills_folder
 from jiuwen_team.contents.workspace import Workspace, editing
@@ -90,8 +91,9 @@ async def _reading(site: Site, team: str, agent: bool = False, *, scan: bool = F
     """`scan` takes a person's edits in first. While a process leads the team, that one does."""
     async with site.watch(folder := await site.existing(team, agent)) as watch:
         if scan and not watch.bus.board.lead and site.address(folder) == EMBEDDED:
-            async with editing(folder):
-                pass
+            with suppress(Unwritable, OSError):  # on a full or read-only disk, the log can still be read
+                async with editing(folder):
+                    pass
             await watch.bus.catch_up()
         yield watch.workspace
 

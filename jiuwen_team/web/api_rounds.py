@@ -194,8 +194,7 @@ async def resume(site: TheSite, team: str, body: Budget | None = None) -> Done:
         led, round, chat = await is_led(watch.bus, folder), watch.bus.board.round, site.chat(team)
         if (running := led or chat.busy("team")) or not (round and round.open):
             raise UsageError("The round is running." if running else "No round is unfinished.")
-    chat.budget = body.model_dump(exclude_none=True) if body else {}
-    chat.begin("team", None)
+    chat.begin("team", None, budget=body.model_dump(exclude_none=True) if body else {})
     return Done(f"Round {round.number} goes on.")
 
 

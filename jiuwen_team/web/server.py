@@ -4,15 +4,16 @@ import asyncio
 import os
 import secrets
 import socket
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import uvicorn
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.privacy import make_private
+from jiuwen_team.admission import allow_many_files
 from jiuwen_team.channels import run_channels
 from jiuwen_team.web.app import build_app
 from jiuwen_team.web.guard import Guard
@@ -32,7 +33,7 @@ async def run_server(
     options: dict[str, Any], host: str, port: int, names: Sequence[str], announce: Callable[[str, str], None]
 ) -> None:
     """Runs for ever. `options` are those of `Team`; `announce` is given the address and the token."""
-    _allow_many_files()
+    allow_many_files()
     site = Site(options)
     token, listener = _token(site.root), _listen(host, port)
     app = Guard(build_app(site), token, [host, *names], site.upload_bytes)
@@ -67,20 +68,10 @@ def _token(root: Path) -> str:
     """It outlasts a restart, so that an open page finds its way back."""
     file = root / ".web" / "token"
     if not (token := os.environ.get(TOKEN_VARIABLE)):
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private(file.parent)
         file.touch(mode=0o600)
         if not (token := file.read_text("utf-8").strip()):
             file.write_text(token := secrets.token_urlsafe(24), "utf-8")
     if len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.replace("-", "").replace("_", "").isalnum()):
         raise UsageError(f"The token ({TOKEN_VARIABLE}, or {file}) needs {_SHORTEST_TOKEN} letters, digits, - or _.")
     return token
-
-
-def _allow_many_files() -> None:
-    """A running team holds about ten open, and the usual allowance is 256 or 1,024."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if 0 < hard < 10240 else 10240), hard))

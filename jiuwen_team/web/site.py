@@ -9,7 +9,8 @@ from fastapi import Depends, HTTPException, Request
 
 from jiuwen_bus.addresses import EMBEDDED
 from jiuwen_bus.home import DATABASE, home_of
-from jiuwen_team.folders import ROOT, TEMPORARY, existing_folder
+from jiuwen_bus.privacy import ROOT
+from jiuwen_team.folders import TEMPORARY, existing_folder
 from jiuwen_team.web.chat import WebChat
 from jiuwen_team.web.directory import Directory
 from jiuwen_team.web.watching import Watch, Watches

@@ -24,33 +24,50 @@ _REPORT_LENGTH = 150  # words; a shorter file is a note, not a report
 _IMAGE = re.compile(r"(!\[[^\]\n]*\]\()([^)\s]+)(?=[)\s])")
 
 
-async def deliver(work: Work, answer: str, overtaken: Callable[[], bool] = lambda: False) -> None:
-    """End the round with this answer, unless news for the leader comes first."""
+async def deliver(
+    work: Work, answer: str, overtaken: Callable[[], bool] = lambda: False, *, lacking: str | None = None
+) -> None:
+    """End the round with this answer, unless news for the leader comes first. `lacking` makes it a partial one."""
+    if lacking is not None:
+        answer = f"{answer}\n\n{WORDS['partial'][is_chinese(work.round.goal)]} {lacking}"
     answer = (await verify(work, {"your answer": answer})).get("your answer", answer)
-    await _end(work, answer, answer, not missing_tasks(work.round), overtaken)
+    status: Ending = "partial" if lacking else _what_is_left(work.round) if missing_tasks(work.round) else "done"
+    await _end(work, answer, answer, status, lambda: bool(work.round.active) or overtaken())
+
+
+async def deliver_failure(work: Work, reason: str, overtaken: Callable[[], bool]) -> None:
+    """End the round as failed, on the leader's word. Tasks that are still open are cancelled."""
+    reason = (await verify(work, {"": reason}, last_try=True)).get("", reason)
+    await _end(work, reason, "", "failed", overtaken)
 
 
 async def deliver_without_leader(work: Work, cause: str) -> None:
     so_far = progress_so_far(work.round)
     so_far = (await verify(work, {"": so_far}, last_try=True)).get("", so_far)
-    await _end(work, f"No answer could be given: {cause}\n\n{so_far}".strip(), "", False, lambda: False)
+    answer = f"No answer could be given: {cause}\n\n{so_far}".strip()
+    await _end(work, answer, "", _what_is_left(work.round), lambda: bool(work.round.active))
 
 
-async def _end(work: Work, answer: str, summary: str, whole: bool, overtaken: Callable[[], bool]) -> None:
+def _what_is_left(round: Round) -> Ending:
+    return "partial" if any(task.status == "done" for task in round.tasks.values()) else "failed"
+
+
+async def _end(work: Work, answer: str, summary: str, status: Ending, overtaken: Callable[[], bool]) -> None:
     round, chinese = work.round, is_chinese(work.round.goal)
     if missing := missing_tasks(round):
         lines = [f"- {t.id} ({t.spec.title}): {t.note if t.status == 'failed' else 'cancelled'}" for t in missing]
-        answer = f"{answer}\n\n{WORDS['partial'][chinese]}\n{clip(chr(10).join(lines), 2000)}"
+        heading = WORDS["partial" if status == "partial" else "not done"][chinese]
+        answer += "" if heading in answer else f"\n\n{heading}"
+        answer += f"\n{clip(chr(10).join(lines), 2000)}"
     if round.report:
         await _assemble_report(work, summary)
     artifacts, report = artifacts_of(work.board), _the_report(round)
     unverified = sum([await _finish_document(work, path, path == report) for path in artifacts if is_prose(path)])
     answer = await _numbered(work, answer)
-    some_done = any(task.status == "done" for task in round.tasks.values())
-    status: Ending = "done" if whole else "partial" if some_done else "failed"
-    remembers = (round.tasks or round.corrections or whole) and not (round.start.solo or round.start.temporary)
+    has_lessons = round.tasks or round.corrections or status != "failed"
+    remembers = has_lessons and not (round.start.solo or round.start.temporary)
     digest = work.bus.log.put_blob(digest_of(round, status, answer).encode()) if remembers else None
-    while round.open and not round.active and not overtaken():
+    while round.open and not overtaken():
         work.bus.require(work.held)
         ended = Ended(
             expects=work.held | work.board.expect("inbox:", "plan"),

@@ -42,6 +42,7 @@ def digest_of(round: Round, status: str, answer: str) -> str:
     share = max(20, 2500 // max(1, len(round.tasks)))
     tasks = [
         f"- {t.id} ({t.member}, {t.status}): {t.spec.title}. {clip(t.summary, min(share, 300))}"
+        + (f" Its reviewer said: {clip(t.verdict, min(share, 150))}" if t.verdict else "")
         for t in sorted(round.tasks.values(), key=lambda task: task.status == "done")[:200]
     ]
     return sections(

@@ -36,7 +36,9 @@ async def require_free_lead(bus: Bus, team: str, take_over: bool) -> dict[str, i
 
 
 async def take_lead(bus: Bus, team: str, free: dict[str, int], setup: Setup, members: list[Profile]) -> dict[str, int]:
-    led = Led(expects=free, process=bus.log.process, host=socket.gethostname(), setup=setup, members=members)
+    led = Led(
+        expects=free, process=bus.log.process, host=socket.gethostname(), setup=setup, members=members, timed=True
+    )
     if not await bus.commit(led) or bus.board.lead != led:
         raise Busy(f"Team `{team}` is busy: another process has just taken the lead.")
     return bus.board.expect("lead")

@@ -10,7 +10,7 @@ from jiuwen_bus.values import LEADER, USER
 from jiuwen_leader import briefing
 from jiuwen_leader.delivery import deliver, deliver_without_leader
 from jiuwen_leader.outline import outline_tool
-from jiuwen_leader.tools import answer, ask_user, heard_questions, plan
+from jiuwen_leader.tools import answer, ask_user, fail_round, heard_questions, plan
 from jiuwen_teammate.agent.context import fit
 from jiuwen_teammate.agent.guards import Stuck
 from jiuwen_teammate.agent.loop import Agent, take_turn
@@ -84,7 +84,7 @@ class _Leader:
 
     async def _tools(self) -> tuple[list[Tool], bool]:
         if not self.work.model.small:
-            return [plan, answer, send_message, ask_user, *READING, *research_tools(self.work)], False
+            return [plan, answer, fail_round, send_message, ask_user, *READING, *research_tools(self.work)], False
         if not self.round.tasks:
             return [await outline_tool(self.work)], True
         return ([answer], True) if self.round.unanswered(LEADER) else ([], False)

@@ -20,7 +20,7 @@ _MOST_FAULTS = 12
 class Recruit(BaseModel):
     name: str
     role: str
-    tools: list[str] | None = None  # None: all that the leader may grant
+    tools: list[str] | None = None  # None: all that the leader may grant; for a member of the team, those it has
 
 
 class BadPlan(Exception):
@@ -34,12 +34,16 @@ def check_plan(
     tasks: Sequence[Task],
     cancel: Sequence[str] = (),
     report: Report | None = None,
+    roles: Sequence[Recruit] = (),
 ) -> Planned:
-    """The event for a plan, with its names and paths in their one spelling. Raises BadPlan with every fault found."""
+    """The event for a plan, with its names and paths in their one spelling. Raises BadPlan with every fault found.
+
+    `roles` are those of the team skill that the plan follows.
+    """
     if len(existing.keys() | {task.id for task in tasks}) > (most := board.setup.limits.tasks):
         raise BadPlan(f"A round may have {most} tasks (limits.tasks). Plan fewer.")
     check = _Check(board, existing)
-    members = check.members(recruits, tasks)
+    members = check.members(roles, recruits, tasks)
     specs = check.tasks(tasks)
     cancelled = check.cancelled(cancel, specs)
     check.graph(specs, cancelled)
@@ -57,24 +61,45 @@ class _Check:
         self._names = dict.fromkeys(board.members)
         self.faults: list[str] = []
 
-    def members(self, recruits: Sequence[Recruit], tasks: Sequence[Task]) -> list[Profile]:
-        setup, new = self._board.setup, []
-        if len(recruits) > 10 * setup.limits.members:
-            raise BadPlan(f"A team may have {setup.limits.members} members (limits.members).")
-        if tasks and not (recruits or self._names):
+    def members(self, roles: Sequence[Recruit], recruits: Sequence[Recruit], tasks: Sequence[Task]) -> list[Profile]:
+        """The members that are new, and those whose tools change."""
+        limit, before = self._board.setup.limits.members, self._board.members
+        if len(recruits) > 10 * limit:
+            raise BadPlan(f"A team may have {limit} members (limits.members).")
+        if tasks and not (roles or recruits or before):
             recruits = [Recruit(name=GENERALIST, role="Does any kind of task")]
+        roster = dict(before)
+        for role in roles:  # a skill's role only adds tools, and leaves those that the user has fixed
+            member = self._member(role, roster)
+            tools = member.tools if member.fixed_tools else tuple(dict.fromkeys([*member.tools, *(role.tools or ())]))
+            roster[member.name] = member.model_copy(update={"tools": tools})
         for recruit in recruits:
-            if meant(name := recruit.name.strip(), self._names):
-                continue
-            if fault := member_name_fault(name):
-                self.faults.append(f"A member cannot be called `{name}`: {fault}.")
-            wanted = setup.tools if recruit.tools is None else recruit.tools
-            tools = [self._resolve("grantable tool", tool, setup.tools) for tool in wanted]
-            new.append(Profile(name=name, role=recruit.role, tools=tuple(tools)))
-            self._names[name] = None
-        if new and len(self._names) > setup.limits.members:
-            self.faults.append(f"A team may have {setup.limits.members} members. Use those that it has.")
-        return new
+            member = self._member(recruit, roster)
+            roster[member.name] = member.model_copy(update={"tools": self._tools(member, recruit.tools)})
+        if len(roster) > max(limit, len(before)):
+            self.faults.append(f"A team may have {limit} members. Use those that it has.")
+        self._names = dict.fromkeys(roster)
+        return [member for name, member in roster.items() if member != before.get(name)]
+
+    def _member(self, recruit: Recruit, roster: dict[str, Profile]) -> Profile:
+        if known := meant(name := recruit.name.strip(), roster):
+            return roster[known]
+        if fault := member_name_fault(name):
+            self.faults.append(f"A member cannot be called `{name}`: {fault}.")
+        return Profile(name=name, role=recruit.role, tools=self._board.setup.tools if recruit.tools is None else ())
+
+    def _tools(self, member: Profile, wanted: list[str] | None) -> tuple[str, ...]:
+        if wanted is None:
+            return member.tools
+        if not member.fixed_tools:
+            allowed = dict.fromkeys([*self._board.setup.tools, *member.tools])
+            return tuple(dict.fromkeys(self._resolve("grantable tool", tool, allowed) for tool in wanted))
+        if lacking := [tool for tool in wanted if not meant(tool, member.tools)]:
+            self.faults.append(
+                f"The user has fixed the tools of {member.name} ({', '.join(member.tools) or 'none'}), so it cannot "
+                f"have {', '.join(lacking)}. Recruit a new member for that."
+            )
+        return member.tools
 
     def tasks(self, tasks: Sequence[Task]) -> dict[str, Task]:
         ids = dict.fromkeys([*self._existing, *(task.id.strip() for task in tasks)])
@@ -189,7 +214,10 @@ def _waits_for(id: str, earlier: str, specs: dict[str, Task], rank: dict[str, in
 
 
 def describe_plan(plan: Planned) -> str:
-    lines = [f"{member.name}: {member.role}" for member in plan.members]
+    lines = [
+        f"{member.name}: {member.role}" + (f" (tools: {', '.join(member.tools)})" if member.tools else "")
+        for member in plan.members
+    ]
     for task in plan.tasks:
         after = f" (after {', '.join(task.depends_on)})" if task.depends_on else ""
         lines.append(f"- {task.id}, by {task.member or 'anyone'}{after}: {task.title}. {task.description}")

@@ -59,10 +59,13 @@ async def gather_roster(files: Files, configured: Collection[Profile], grantable
                 model=str(fields["model"]) if fields.get("model") else None,
                 effort=str(fields["effort"]) if fields.get("effort") else None,
                 tools=listed(fields["tools"]) if "tools" in fields else known.tools if known else (),
+                fixed_tools="tools" in fields,
             )
     for profile in configured:
         known = roster.get(key := fold_name(profile.name), profile)
-        roster[key] = known.model_copy(update={**profile.model_dump(exclude_unset=True), "name": known.name})
+        given = profile.model_dump(exclude_unset=True)
+        fixed = known.fixed_tools or "tools" in given or profile.swarm
+        roster[key] = known.model_copy(update={**given, "name": known.name, "fixed_tools": fixed})
     return list(roster.values())
 
 

@@ -2,6 +2,7 @@
 
 from jiuwen_bus.events import Answered, Asked, Planned
 from jiuwen_bus.values import LEADER, USER, Report, Task
+from jiuwen_leader.delivery import deliver, deliver_failure
 from jiuwen_leader.plan import BadPlan, Recruit, check_plan, describe_plan
 from jiuwen_leader.roster import house
 from jiuwen_leader.team_skills import load_team_skill
@@ -36,18 +37,19 @@ async def adopt(
         )
     except ValueError as error:
         raise TryAgain(str(error)) from None
-    recruits = [*followed.recruits, *recruits] if followed else recruits
+    roles = followed.recruits if followed else []
 
     def planned() -> Planned:
-        if (tasks or report) and round.plans > (most := work.board.setup.limits.replans):
+        if (tasks or report or recruits) and round.plans > (most := work.board.setup.limits.replans):
             raise TryAgain(f"The plan may be changed {most} times, and has been. Answer with what there is.")
         try:
-            event = check_plan(work.board, round.tasks, recruits, tasks, cancel, report)
+            event = check_plan(work.board, round.tasks, recruits, tasks, cancel, report, roles)
         except BadPlan as faults:
             raise TryAgain(
                 f"The plan was refused, and nothing of it was kept:\n{faults}\nSend it again, mended."
             ) from None
-        if not (event.tasks or event.cancel or event.report not in (None, round.report)):
+        grants = any(member.name in work.board.members for member in event.members)
+        if not (event.tasks or event.cancel or grants or event.report not in (None, round.report)):
             raise TryAgain("That plan changes nothing. Give tasks, or reply in words.")
         return event
 
@@ -88,6 +90,30 @@ async def answer(work: Work, task: str, text: str, approved: bool | None = None)
     await work.decide(answered)
     left = [asked.task or "" for asked in heard_questions(work)]
     return f"Answered. Still waiting: {', '.join(left)}." if left else Final("Answered.")
+
+
+@closing_tool
+async def fail_round(work: Work, reason: str, partial_answer: str = "") -> str:
+    """End the round when the goal is not met, with what could not be done and why. If a useful part was done, put
+    that answer in `partial_answer`, and the round counts as partial. Otherwise it counts as failed."""
+    round = work.round
+
+    def user_has_written() -> bool:
+        return any(notice.sender == USER for notice in round.inbox[work.history.heard :])
+
+    if work.effect in work.board.seen:  # a task is being done again since
+        return Final("The round has ended.")
+    if not reason.strip():
+        raise TryAgain("Give the reason.")
+    if not partial_answer.strip():
+        await deliver_failure(work, reason.strip(), user_has_written)
+    elif round.active:
+        raise TryAgain("Tasks are still running. Wait until they settle, or cancel them with plan.")
+    else:
+        await deliver(work, partial_answer.strip(), user_has_written, lacking=reason.strip())
+    if round.open:
+        raise TryAgain("Not yet: the user has just written. Read that first.")
+    return Final("The round has ended.")
 
 
 @tool

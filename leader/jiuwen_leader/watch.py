@@ -1,15 +1,14 @@
 """The leading process's watch over workers and deadlines. It calls no model."""
 
 import asyncio
-import time
 from collections import Counter
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.events import Answered, Released
 from jiuwen_bus.values import USER
+from jiuwen_leader.timekeeping import PERIOD, Stopwatch
 from jiuwen_teammate.budget import BudgetSpent, out_of_time
 
-PERIOD = 0.5
 # Rounds of the watch, not seconds: a leader that was frozen itself must not blame the others for the lost time.
 _DEAD_AT = 20
 _WEIGHT = {"gone": 4, "silent": 2}  # gone for 2.5 seconds, or silent for 15
@@ -19,12 +18,15 @@ CLOCK = "clock"
 async def watch(bus: Bus, lead: dict[str, int]) -> None:
     """Runs for ever. Raises BudgetSpent when the round's time is."""
     suspicion: Counter[str] = Counter()
+    stopwatch, waited = Stopwatch(), dict[str, float]()  # by request
     while True:
         await asyncio.sleep(PERIOD)
         round = bus.board.current
         if round.open and (reason := out_of_time(bus.board)):
             raise BudgetSpent(reason)
-        await expire_questions(bus)
+        lap = stopwatch.lap()
+        waited = {asked.id: waited.get(asked.id, 0) + lap for asked in round.unanswered(USER)}
+        await _expire_questions(bus, waited)
         owners = list(set(round.owned.values()) - {bus.log.process})
         answers = dict(zip(owners, await asyncio.gather(*map(bus.log.ping, owners)), strict=True))
         suspicion = Counter({p: suspicion[p] + _WEIGHT[answer] for p, answer in answers.items() if answer != "alive"})
@@ -38,11 +40,11 @@ async def watch(bus: Bus, lead: dict[str, int]) -> None:
         await asyncio.gather(*map(bus.commit, releases))
 
 
-async def expire_questions(bus: Bus) -> None:
+async def _expire_questions(bus: Bus, waited: dict[str, float]) -> None:
     """Silence approves nothing."""
     round, minutes = bus.board.current, bus.board.setup.limits.wait_minutes
     for asked in round.unanswered(USER) if round.open else ():
-        if time.time() - max(asked.at, round.since or 0) > minutes * 60:
+        if waited.get(asked.id, 0) > minutes * 60:
             text = f"The user gave no answer in {minutes:g} minutes."
             text += "" if asked.approval else " Decide yourself, and state your assumption in the answer."
             expects = {f"question:{asked.id}": 0, **bus.board.expect("round")}

@@ -1,7 +1,9 @@
 """One claim's work on one task."""
 
+import logging
 from functools import partial
 
+from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import new_id
 from jiuwen_bus.state import TaskState
 from jiuwen_bus.values import Task
@@ -12,6 +14,7 @@ from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.steps import History, Told, steps_topic
 from jiuwen_teammate.agent.tool import Tool, TryAgain
 from jiuwen_teammate.agent.work import Work, Workplace
+from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.models.failures import RequestFailed
 from jiuwen_teammate.prompts import prompt, sections
@@ -21,6 +24,8 @@ from jiuwen_teammate.tools.finish import complete, complete_task, fail, fail_tas
 from jiuwen_teammate.tools.messages import ask_leader, send_message
 from jiuwen_teammate.tools.research import chart, research_tools
 from jiuwen_teammate.tools.section import passages_for, section_tool
+
+logger = logging.getLogger("jiuwen_team")
 
 
 def task_topic(round: int, task: str, attempt: int, *, reviewing: bool = False) -> str:
@@ -42,6 +47,11 @@ async def work_on(place: Workplace, task: TaskState, member: str, held: dict[str
             await take_turn(await (_reviewer if reviewing else _teammate)(work, task))
     except (Stuck, RequestFailed) as error:
         await fail(work, f"{'the review failed: ' * reviewing}{error}")
+    except (TeamError, BudgetSpent):
+        raise
+    except Exception as error:  # a fault of ours, which every resume would meet again
+        logger.exception("Task %s met a fault: %r", task.id, error)
+        await fail(work, place.secrets.hide(f"the program met a fault: {error!r}"))
 
 
 async def _granted(work: Work) -> list[Tool]:

@@ -25,7 +25,7 @@ def allowance(work: Work, most: int) -> int:
 
 
 def can_cite(work: Work) -> bool:
-    return bool(work.board.sources or work.board.setup.web or work.board.ledger)
+    return bool(work.board.sources or work.place.has_web or work.board.ledger)
 
 
 def ground_rules(work: Work) -> str:
@@ -92,11 +92,26 @@ async def todo(work: Work) -> str:
     return sections(("Your todo list", clip("\n".join(lists), allowance(work, 600))))
 
 
-def show_result(task: TaskState, tokens: int = 1000) -> str:
+def _files_of(task: TaskState) -> str:
     files = dict.fromkeys([*task.spec.outputs, *(shown(p) for p in task.written if shown(p) != p)])
-    return f"- {task.id} ({task.member}): {clip(task.summary, tokens)}" + (
-        f" Files: {', '.join(files)}" if files else ""
-    )
+    return f" Files: {', '.join(files)}" if files else ""
+
+
+def show_result(task: TaskState, tokens: int = 1000) -> str:
+    result = f"- {task.id} ({task.member}): {clip(task.summary, tokens)}{_files_of(task)}"
+    if task.verdict is None:
+        return result
+    reworked = f" after {task.reworks} rework(s)" if task.reworks else ""
+    remark = f", and says: {clip(task.verdict, max(tokens, 200))}" if task.verdict else "."
+    return f"{result}\n  Its reviewer, {task.spec.reviewer}, accepted it{reworked}{remark}"
+
+
+def _earlier_work(task: TaskState) -> str:
+    """What a task that is done again had reported before."""
+    if not task.summary:
+        return ""
+    advice = "Build on that work. Your new summary replaces this one, so it must cover the whole task."
+    return f"{clip(task.summary, 1000)}{_files_of(task)}\n{advice}"
 
 
 def show_task(task: TaskState) -> str:
@@ -128,6 +143,7 @@ async def task_briefing(work: Work, task: TaskState) -> str:
         ("Your task", show_task(task)),
         f"These exist, so read them before you replace them: {', '.join(existing)}" if existing else "",
         "Before you write anything, put your approach to the leader with ask_leader." if spec.approval else "",
+        ("The summary of the earlier attempt", _earlier_work(task)),
         task.note,
         ("Results to build on", fit(work, built_on, work.model.room // 4)),
         ("Passages from the sources", show_passages(await first_passages(work, task))),

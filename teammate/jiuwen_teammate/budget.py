@@ -1,6 +1,5 @@
 """What a round may spend, and the account of what it has."""
 
-import time
 from dataclasses import dataclass
 
 from jiuwen_bus.board import Board
@@ -24,8 +23,9 @@ def limits_of(board: Board) -> Limits:
 
 
 def out_of_time(board: Board) -> str | None:
+    """By the leader's record. No process goes by its own clock."""
     minutes = limits_of(board).minutes
-    if board.current.seconds(time.time()) < minutes * 60:
+    if board.current.worked < minutes * 60:
         return None
     return f"The round's {minutes:g} minutes are spent. To go on, resume with a higher --minutes."
 

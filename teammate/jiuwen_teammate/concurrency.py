@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,6 +23,34 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """Like asyncio.run, but also where a loop is running already, as in a notebook. An interrupt cancels the work."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return _run_beside(work)
+    return asyncio.run(work)
+
+
+def _run_beside(work: Coroutine[Any, Any, T]) -> T:
+    interrupted: Future[None] = Future()
+
+    async def until_interrupted() -> T:
+        task = asyncio.ensure_future(work)
+        asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
+        return await task
+
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(contextvars.copy_context().run, asyncio.run, until_interrupted())
+        try:
+            return outcome.result()
+        except KeyboardInterrupt:
+            interrupted.set_result(None)
+            raise
 
 
 async def first_of(*works: Coroutine[Any, Any, object]) -> None:

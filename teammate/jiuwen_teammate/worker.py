@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 import logging
-from collections import Counter
+from collections import Counter, deque
 from contextlib import suppress
 from functools import lru_cache
 
@@ -42,8 +42,22 @@ def member_for(board: Board, task: TaskState, busy: Counter[str]) -> str:
     return max(members, key=lambda m: (len(wanted & _role_terms(m.name, m.role)), -busy[m.name])).name
 
 
+class Slots:
+    """How many more tasks a process may take on. Its workers, one for each team, share them."""
+
+    def __init__(self, count: int) -> None:
+        self.free = count
+        self.waiting: deque[asyncio.Event] = deque()
+
+    def give_back(self) -> None:
+        self.free += 1
+        self.waiting.rotate()  # each team in turn is the first to hear of it
+        for news in self.waiting:
+            news.set()
+
+
 class Worker:
-    def __init__(self, place: Workplace, slots: int) -> None:
+    def __init__(self, place: Workplace, slots: Slots) -> None:
         self._place, self._bus, self._slots = place, place.bus, slots
         self._running: dict[asyncio.Task[None], tuple[TaskState, str, dict[str, int]]] = {}
         self._news = asyncio.Event()
@@ -51,10 +65,16 @@ class Worker:
         self._round: Round | None = None
         self._offers: list[tuple[int, int, str]] = []
         self._offers_seen = 0
+        self._passed_over: list[tuple[int, int, str]] = []  # offers that this process was not fit for
         self._unfit: set[str] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
 
     async def run(self) -> None:
         """Work for ever. Raises TeamError when no work can succeed here, such as for a wrong key."""
+        self._slots.waiting.append(self._news)
         try:
             with self._bus.listening(self._notice):
                 while not self._failure:
@@ -64,6 +84,7 @@ class Worker:
                     await self._news.wait()
             raise self._failure
         finally:
+            self._slots.waiting.remove(self._news)
             for running in self._running:
                 running.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
@@ -82,7 +103,7 @@ class Worker:
 
     def _may_claim(self) -> bool:
         board, round = self._bus.board, self._bus.board.round
-        if len(self._running) >= self._slots or not (round and round.open and board.lead) or exhausted(board):
+        if self._slots.free <= 0 or not (round and round.open and board.lead) or exhausted(board):
             return False
         claiming = sum(not held for _, _, held in self._running.values())
         return not (round.bound and round.bound.parallel and (claiming or len(round.owned) >= round.bound.parallel))
@@ -91,16 +112,17 @@ class Worker:
         """The task that most of the remaining work waits for, of those that this process has the tools for."""
         board, round = self._bus.board, self._bus.board.current
         if round is not self._round:
-            self._round, self._offers, self._offers_seen = round, [], 0
+            self._round, self._offers, self._passed_over, self._offers_seen = round, [], [], 0
         for order, name in enumerate(round.offers[self._offers_seen :], self._offers_seen):
             heapq.heappush(self._offers, (-round.tasks[name].path_length, order, name))
         self._offers_seen = len(round.offers)
         while self._offers:
-            task = round.tasks[heapq.heappop(self._offers)[2]]
+            task = round.tasks[(offer := heapq.heappop(self._offers))[2]]
             if task.claimable and not any(other is task and not held for other, _, held in self._running.values()):
                 member = member_for(board, task, self._busy(round))
                 if self._is_fit_for(member):
                     return task, member
+                self._passed_over.append(offer)
         return None
 
     def _busy(self, round: Round) -> Counter[str]:
@@ -114,7 +136,9 @@ class Worker:
                 raise TeamError(f"it needs the tools {', '.join(profile.tools)}.")
             if profile and profile.swarm and member not in self._place.delegates:
                 raise TeamError("it is a swarm that is not set up here.")
-            self._place.models.check(self._place.model_name(member))
+            self._place.models.check(model := self._place.model_name(member))
+            if self._bus.board.setup.needs_prices:
+                self._place.models.check_priced(model)
         except TeamError as error:
             if member not in self._unfit:
                 self._unfit.add(member)
@@ -130,6 +154,7 @@ class Worker:
         held: dict[str, int] = {}
         running = asyncio.create_task(self._claim_and_work(task, claim, held))
         self._running[running] = (task, member, held)
+        self._slots.free -= 1
         running.add_done_callback(self._finished)
 
     async def _claim_and_work(self, task: TaskState, claim: ev.Claimed, held: dict[str, int]) -> None:
@@ -148,7 +173,7 @@ class Worker:
         del self._running[running]
         if not running.cancelled():
             self._failure = self._failure or running.exception()
-        self._news.set()
+        self._slots.give_back()
 
     def _notice(self, event: ev.Event) -> None:
         board = self._bus.board
@@ -160,5 +185,8 @@ class Worker:
             for running, (_, _, held) in self._running.items():
                 if not board.stands(held):
                     running.cancel()
+        if isinstance(event, ev.Led | ev.Planned):  # members, their tools or the model may have changed
+            while self._passed_over:
+                heapq.heappush(self._offers, self._passed_over.pop())
         if not isinstance(event, ev.Spent | ev.Written):
             self._news.set()

@@ -10,6 +10,7 @@ from jiuwen_bus.events import Started
 from jiuwen_bus.values import USER, Profile, Setup
 from jiuwen_leader.lead import Busy, holding, require_free_lead, take_lead
 from jiuwen_leader.swarm.turn import Turn
+from jiuwen_leader.timekeeping import keep_time
 from jiuwen_teammate.concurrency import first_of
 
 _SILENT_TRIES = 8
@@ -43,6 +44,7 @@ async def carry_on(turn: Turn) -> None:
     bus, round = turn.place.bus, turn.place.bus.board.current
     with suppress(Lost):
         if round.open and not round.unanswered(USER):
-            await first_of(turn.run(), bus.until(lambda: not round.open or round.unanswered(USER)))
+            pausing = bus.until(lambda: not round.open or round.unanswered(USER))
+            await first_of(turn.run(), pausing, keep_time(bus, turn.lead))
     if not bus.board.stands(turn.lead):
         raise TeamError("Another process has taken the thread over.")

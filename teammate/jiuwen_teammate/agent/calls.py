@@ -3,14 +3,18 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from jiuwen_bus.bus import Lost
+from jiuwen_bus.errors import TeamError
 from jiuwen_bus.values import LEADER, USER
 from jiuwen_teammate.agent.context import fit
-from jiuwen_teammate.agent.guards import Guard
-from jiuwen_teammate.agent.steps import Began, History, Returned
-from jiuwen_teammate.agent.tool import Final, Tool, TryAgain
+from jiuwen_teammate.agent.guards import CRASHED, MOST_CRASHES, Guard, Stuck
+from jiuwen_teammate.agent.steps import Began, History, Interrupted, Returned
+from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, describe_failure
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.models.messages import Reply, well_formed
 from jiuwen_teammate.workspace.paths import Refused
 
@@ -42,7 +46,11 @@ async def run_calls(work: Work, tools: Sequence[Tool], guard: Guard) -> None:
             result, error = await _run(own, tool, reply, n), False
         except (TryAgain, Refused) as refusal:
             result, error = str(refusal), True
-        text = fit(work, well_formed(result) or "(nothing)", room + 100)
+        except (TeamError, BudgetSpent, Stuck):  # these are not the call's own
+            raise
+        except Exception as failure:
+            result, error = describe_failure(failure), True
+        text = fit(work, work.place.secrets.hide(well_formed(result)) or "(nothing)", room + 100)
         text += guard.warning(reply.calls[n], text)
         history.add(Returned(call=n, text=text, error=error, final=isinstance(result, Final), read=own.read))
 
@@ -71,7 +79,9 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
         raise TryAgain(f"Not run: a reply may hold {MOST_CALLS} calls.")
     if tool.closing and any(result.error for result in history.results.values()):
         raise TryAgain("Not run, because another call of this reply failed. Mend that first.")
-    if n in history.began:
+    if history.crashes(call) + tool.repeatable >= MOST_CRASHES:  # a repeatable call's first crash leaves no mark
+        raise TryAgain(CRASHED)
+    if n in history.began and not tool.repeatable:
         raise TryAgain("Outcome unknown: the program was interrupted during this call. Check before you repeat it.")
     arguments, changed = json.loads(call.arguments), ""
     if approver := _approver(work, tool):
@@ -83,17 +93,31 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
             raise TryAgain(f"The {approver} did not approve this call, so it was not run. {answer.text}".strip())
         if answer.arguments:
             arguments, changed = json.loads(answer.arguments), f"The arguments were changed to {answer.arguments}.\n"
-    if not tool.repeatable:
+    # Until a step has been got through, the call that is about to run may be what ended the last process.
+    is_marked = not tool.repeatable or (history.just_resumed and not _is_waiting(work))
+    if is_marked:
         history.add(Began(call=n))
-    if not tool.through_log:
+    if history.just_resumed or not tool.through_log:
         await work.bus.log.flush()
         if work.files.folder:  # the tool may read from disk what was just written
             await work.files.folder.flush()
     if not tool.repeatable:
         await work.bus.catch_up()  # an owner that has just thawed must learn of its successor first
         work.bus.require(work.held)
-    result = await tool.run(work, arguments)
+    try:
+        result = await tool.run(work, arguments)
+    except (asyncio.CancelledError, Lost, TeamError, BudgetSpent):
+        with suppress(TeamError):
+            if is_marked:
+                history.add(Interrupted(call=n))
+        raise
     return type(result)(changed + result) if changed else result
+
+
+def _is_waiting(work: Work) -> bool:
+    """Whether the call only goes on waiting for the answer to its question."""
+    question = work.round.questions.get(f"{work.effect}?")
+    return bool(question and not question.answer)
 
 
 def _approver(work: Work, tool: Tool) -> str | None:

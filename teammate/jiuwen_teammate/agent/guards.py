@@ -7,6 +7,8 @@ from jiuwen_teammate.models.messages import Call
 
 WARN_AT, STOP_AT = 3, 8  # the same call with the same result
 MOST_FAULTS = 6  # replies in a row of which nothing worked
+MOST_CRASHES = 3  # of the process, during one and the same call
+CRASHED = f"The program crashed {MOST_CRASHES} times during this call, so it is not run again."
 _WARNING = "\n\nYou keep making this same call, with this same result. Do something else, or you will be stopped."
 
 
@@ -26,10 +28,12 @@ class Guard:
         self._replies = self._faults = 0
         self._calls: list[Call] = []
         self._repeats: Counter[int] = Counter()
-        self._looping = self._last_fault = ""
+        self._looping = self._last_fault = self._fatal = ""
 
     def check(self) -> None:
         self._count()
+        if self._fatal:
+            raise Stuck(f"the program crashed {MOST_CRASHES} times during the call {self._fatal}")
         if self._faults >= MOST_FAULTS:
             raise Stuck(f"{MOST_FAULTS} replies in a row failed, the last with: {self._last_fault[:300]}")
         if self._looping:
@@ -54,6 +58,8 @@ class Guard:
                     call = self._calls[step.call]
                     self._repeats[key := hash((call.name, call.arguments, step.text.removesuffix(_WARNING)))] += 1
                     self._looping = call.name if self._repeats[key] >= STOP_AT else self._looping
+                    if step.error and step.text.startswith(CRASHED):
+                        self._fatal = f"{call.name}({call.arguments[:200]})"
                     if not step.error:
                         self._faults = 0
                     elif not step.text.startswith("Not run"):

@@ -1,6 +1,7 @@
 """An agent's steps: recorded on a topic of their own, and rendered into its prompt. They are stored format."""
 
 import hashlib
+from collections import Counter
 from functools import cache
 from typing import Annotated, Literal
 
@@ -30,9 +31,16 @@ class Replied(Value):
 
 
 class Began(Value):
-    """A call that is unsafe to repeat is about to run."""
+    """A call is about to run that is unsafe to repeat, or that may have ended the last process."""
 
     kind: Literal["began"] = "began"
+    call: int
+
+
+class Interrupted(Value):
+    """A call that began was given up in good order, as on Ctrl-C. So it did not end its process."""
+
+    kind: Literal["interrupted"] = "interrupted"
     call: int
 
 
@@ -58,7 +66,7 @@ class Compacted(Value):
     text: str
 
 
-Step = Told | Replied | Began | Returned | Rested | Compacted
+Step = Told | Replied | Began | Interrupted | Returned | Rested | Compacted
 
 
 class Link(Value):
@@ -111,13 +119,28 @@ class History:
         self.began: set[int] = set()
         self.results: dict[int, Returned] = {}
         self.resting = False
+        self.just_resumed = False  # it was loaded in mid-turn, and no reply's calls have all returned since
+        self._running: dict[int, Call] = {}  # those that began under the present claim
+        self._crashes: Counter[tuple[str, str]] = Counter()
 
     async def load(self) -> None:
         for link in await read_steps(self.log, self.topic):
+            if link.claim != self._after:
+                self._count_crashes()
             if isinstance(link.step, Told) and link.step.system:
                 self.system = (await self.log.get_blob(link.step.system)).decode()
             self._take(link.step)
             self._after = link.claim
+        self._count_crashes()
+        self.just_resumed = bool(self.steps) and not self.resting
+
+    def crashes(self, call: Call) -> int:
+        """How often in this turn a process has ended while it ran such a call."""
+        return self._crashes[call.name, call.arguments]
+
+    def _count_crashes(self) -> None:
+        self._crashes.update((call.name, call.arguments) for call in self._running.values())
+        self._running = {}
 
     def begin(self, system: str, briefing: str, heard: int = 0, read: dict[str, int] | None = None) -> None:
         self.system = system
@@ -153,11 +176,16 @@ class History:
                 written = count_tokens(reply.text) + sum(count_tokens(call.arguments) + 20 for call in reply.calls)
                 self.tokens += max(written, reply.usage.output_tokens if reply.opaque else 0) + 10
             case Began():
+                assert self.reply
                 self.began.add(step.call)
+                self._running[step.call] = self.reply.calls[step.call]
+            case Interrupted():
+                self._running.pop(step.call, None)
             case Returned():
                 self._return(step)
             case Rested():
                 self.reply, self.resting = None, True
+                self._crashes.clear()
             case Compacted():
                 self.messages, self.tokens = [], 0
                 self._say(step.text)
@@ -171,9 +199,12 @@ class History:
     def _return(self, step: Returned) -> None:
         assert self.reply
         self.results[step.call] = step
+        if call := self._running.pop(step.call, None):  # it ran to its end this time
+            self._crashes.pop((call.name, call.arguments), None)
         self.read |= step.read
         if len(self.results) == len(self.reply.calls):
             for _, result in sorted(self.results.items()):
                 self.messages.append(Outcome(result.call, result.text, result.error))
                 self.tokens += count_tokens(result.text) + 20
+            self.just_resumed = False
             self.reply, self.resting = None, any(result.final for result in self.results.values())

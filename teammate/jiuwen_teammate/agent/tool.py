@@ -70,6 +70,10 @@ def describe_errors(error: ValidationError) -> str:
     return "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:8])
 
 
+def describe_failure(error: Exception) -> str:
+    return f"The tool failed: {type(error).__name__}: {error}"
+
+
 class Signature:
     """A function's parameters as a schema, and a model's arguments as the function's."""
 

@@ -11,6 +11,7 @@ from jiuwen_teammate.agent.steps import History
 from jiuwen_teammate.budget import Account
 from jiuwen_teammate.models.catalog import Models
 from jiuwen_teammate.models.model import Model
+from jiuwen_teammate.redaction import Secrets
 from jiuwen_teammate.research.library import Library
 from jiuwen_teammate.research.web.settings import WebSettings
 from jiuwen_teammate.tools.toolbox import Toolbox
@@ -27,10 +28,16 @@ class Workplace:
     models: Models
     toolbox: Toolbox
     web: WebSettings
+    secrets: Secrets
+    offline: bool = False  # this process keeps off the web, whatever the round allows
     model: str | None = None  # a worker's own choice, in place of the leader's
     payer: Account | None = None  # the task that a swarm is working on
     attended: bool = False  # a person is there to answer questions
     delegates: dict[str, Callable[["Work"], Awaitable[None]]] = field(default_factory=dict)  # members that are swarms
+
+    @property
+    def has_web(self) -> bool:
+        return self.bus.board.setup.web and not self.offline
 
     def model_name(self, member: str) -> str:
         profile = self.bus.board.members.get(member)

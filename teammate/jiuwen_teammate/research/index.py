@@ -106,7 +106,7 @@ class Index:
             if self._path:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(
-                self._path or ":memory:", _PATIENCE, isolation_level=None, check_same_thread=False
+                self._path or ":memory:", timeout=_PATIENCE, isolation_level=None, check_same_thread=False
             )
             self._db.execute("PRAGMA synchronous = NORMAL")
             _prepare(self._db)

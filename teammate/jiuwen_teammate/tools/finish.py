@@ -28,7 +28,8 @@ async def fail_task(work: Work, reason: str) -> str:
 
 @closing_tool
 async def review(work: Work, accepted: bool, feedback: str = "") -> str:
-    """Accept the work, or send it back with what must change."""
+    """Accept the work, or send it back with what must change. If you accept it, the leader reads `feedback`: put any
+    caveat there."""
     task, limits = work.task, work.board.setup.limits
     assert task
     if accepted or task.reworks < limits.reworks:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from jiuwen_teammate.agent.tool import Approver, Signature, Tool, TryAgain, legal_name
+from jiuwen_teammate.agent.tool import Approver, Signature, Tool, TryAgain, describe_failure, legal_name
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.messages import Json
@@ -18,19 +18,19 @@ from jiuwen_teammate.research.checking.verification import vouch_for
 
 async def run_outside(work: Work, call: Awaitable[Any]) -> str:
     """Run code that is not ours. Whatever it does, only this call fails."""
-    minutes = work.board.setup.limits.step_minutes
+    minutes, secrets = work.board.setup.limits.step_minutes, work.place.secrets
     deadline = asyncio.timeout(minutes * 60)
     try:
         async with deadline:
             result = await call
-    except TryAgain:
-        raise
+    except TryAgain as refusal:
+        raise TryAgain(secrets.hide_in_error(str(refusal))) from None
     except Exception as error:
         if deadline.expired():
             raise TryAgain(f"Outcome unknown: the tool gave no answer in {minutes:g} minutes.") from None
-        raise TryAgain(f"The tool failed: {type(error).__name__}: {error}") from error
+        raise TryAgain(secrets.hide_in_error(describe_failure(error))) from None
     text = result if isinstance(result, str) else to_json(result, fallback=str, bytes_mode="base64").decode()
-    vouch_for(work.bus, text)
+    vouch_for(work.bus, text := secrets.hide(text))
     return text
 
 
@@ -54,6 +54,10 @@ class FunctionTool:
             return await result if inspect.isawaitable(result) else result
         except SystemExit as error:
             raise RuntimeError(f"it called exit({error.code})") from error
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise RuntimeError("something that it waited for was cancelled") from error
 
     def as_tool(self, signature: Signature, run: Callable[[Work, Json], Awaitable[str]]) -> Tool:
         return Tool(

@@ -46,7 +46,7 @@ async def search(work: Work, query: str) -> str:
     if _LABELS.fullmatch(query.strip()) and (known := await library.look_up(map(int, re.findall(r"\d+", query)))):
         return show_passages(known.values())
     sightings, trouble = await library.search(query, HITS), ""
-    if work.board.setup.web:
+    if work.place.has_web:
         from jiuwen_teammate.research.web.search import search_web
 
         try:
@@ -134,4 +134,4 @@ async def _source_note(work: Work, source: str, series: list[Series], caption: s
 
 
 def research_tools(work: Work) -> list[Tool]:
-    return [search] * can_cite(work) + [fetch] * work.board.setup.web
+    return [search] * can_cite(work) + [fetch] * work.place.has_web

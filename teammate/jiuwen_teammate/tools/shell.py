@@ -52,8 +52,9 @@ class Shell:
         pass
 
     async def run(self, work: Work, command: str) -> str:
-        """Run a bash command in a fresh copy of the workspace; ~ is your own folder. The files that it changes there
-        are saved; nothing else lasts to the next command. It has python3. Do not count on a network."""
+        """Run a bash command in a fresh copy of the workspace; ~ is your own folder. The plain files that it changes
+        there are saved. Nothing else lasts: no .git or commit, .venv, node_modules, .env, link or file mode. It has
+        python3. Do not count on a network."""
         require_approval(work)
         if self.fault and not _user_was_asked(work):  # the leader approved it for a process that had a sandbox
             raise TryAgain("Not run: there is no sandbox here, so the user must approve it. Call it again.")
@@ -117,6 +118,8 @@ async def _bring_back(work: Work, placed: dict[str, Version], changes: Changes) 
             saved.append(f"{'Saved' if path in changes.written else 'Deleted'} {shown(path, work.member)}.")
         except (TryAgain, Refused) as refusal:
             refused[path] = str(refusal).removesuffix(".")
+    if changes.caches:
+        saved.append(f"Caches are not kept: {', '.join(changes.caches)}.")
     return saved, [f"Not saved: {shown(path, work.member)}: {cause}." for path, cause in refused.items()]
 
 

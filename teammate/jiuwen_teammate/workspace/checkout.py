@@ -16,15 +16,18 @@ from pydantic_core import from_json, to_json
 from jiuwen_bus.board import file_key
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Event, Written
+from jiuwen_bus.home import DATABASE
 from jiuwen_bus.log import digest
+from jiuwen_bus.store import Unwritable
 from jiuwen_bus.values import USER
 from jiuwen_teammate.concurrency import first_of, in_thread
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, Refused, is_versioned, shown
+from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, SHARED, Refused, is_versioned, shown
 from jiuwen_teammate.workspace.template import TEMPLATE, lay_out_member, template_file
 
-Stamp = tuple[int, int, int] | None  # inode, size, time of change; None: no file
+Stamp = tuple[int, int, int] | None  # inode, size, times of change; None: no file
 _FOREIGN = (-1, -1, -1)  # a link, a folder or a file past the limit: neither read nor replaced
+_LASTING = (SHARED, MEMBERS)
 _PLACING_DELAY = 0.02  # seconds; the writer's next request goes out first, and files are placed in batches
 _WATCHERS = threading.Semaphore(16)  # each costs threads; further teams of one process are scanned instead
 
@@ -38,7 +41,16 @@ class Placed(NamedTuple):
 
 
 def _stamp_of(found: os.stat_result) -> Stamp:
-    return found.st_ino, found.st_size, found.st_ctime_ns
+    """Both times count: a program can set the one of modification back, and on Windows the other never changes."""
+    return found.st_ino, found.st_size, found.st_ctime_ns + found.st_mtime_ns
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 class Checkout:
@@ -53,10 +65,18 @@ class Checkout:
         self._behind: dict[str, None] = {}
         self._news = asyncio.Event()
         self._placed: dict[str, Placed] = {}
+        self._database = _identity(root / DATABASE)
+        # Files do not count as deleted because a whole top folder has gone. They are put back.
+        missing = [top for top in _LASTING if not os.path.lexists(root / top)]
+        gone = tuple(file_key(f"{top}/") for top in missing)
         with suppress(OSError, ValueError, TypeError):  # without the notes, the history tells edits from old versions
             for key, (blob, position, stamp) in from_json(self._notes.read_bytes()).items():
-                if position <= self._bus.board.position:
+                if position <= self._bus.board.position and not key.startswith(gone):
                     self._placed[key] = Placed(blob, position, stamp and tuple(stamp))
+        if missing:
+            self.save()  # first: once the folder is there again, old notes would make its files look deleted
+        for top in missing:
+            (root / top).mkdir(exist_ok=True)
         files.folder = self
         self._bus.listen(self._notice)
 
@@ -156,7 +176,7 @@ class Checkout:
                 try:
                     await self._settle(path)
                 except OSError as error:
-                    raise TeamError(
+                    raise Unwritable(
                         f"Cannot use {self.root / path} ({error.strerror}). Mend that, then resume."
                     ) from error
 
@@ -177,6 +197,7 @@ class Checkout:
             self._placed[key] = Placed(found, position, stamp)
         elif found == placed.blob or await self._is_later_version(path, found, placed.position):
             data = await self._files.data(wanted) if wanted else None
+            self._require_folder(path)
             self._lock_for_now()
             if self._stamp(path) == stamp:
                 self._replace(path, data)
@@ -196,11 +217,27 @@ class Checkout:
     async def _import(self, path: str, stamp: Stamp, previous: int) -> None:
         data = (self.root / path).read_bytes() if stamp else None
         blob, key = None if data is None else self._bus.log.put_blob(data), file_key(path)
+        self._require_folder(path)
         author = TEMPLATE if not previous and data and data == template_file(path) else USER
         event = Written(
             expects={key: previous}, path=path, blob=blob, size=len(data or b""), author=author, previous=previous
         )
         await self._bus.commit(event)
+
+    def _require_folder(self, path: str) -> None:
+        """A file that cannot be found is not deleted if its team's folder has moved, or a linked disk is away."""
+        parts = path.split("/")
+        needed = [self.root / parts[0]] if parts[0] in _LASTING else []
+        if parts[0] == MEMBERS and len(parts) > 2 and (self.root / MEMBERS / parts[1]).is_symlink():
+            needed.append(self.root / MEMBERS / parts[1])
+        missing = [folder for folder in needed if not folder.is_dir()]
+        if _identity(self.root / DATABASE) != self._database:
+            missing = [self.root]
+        if missing:
+            raise TeamError(
+                f"{missing[0]} has been moved or removed, or is a link that leads nowhere. No file was taken for "
+                "deleted. Put it back, or go to where the team is now, and resume."
+            )
 
     def _replace(self, path: str, data: bytes | None) -> None:
         target = self.root / path

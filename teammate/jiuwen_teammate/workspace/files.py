@@ -14,7 +14,7 @@ from jiuwen_bus.log import digest
 from jiuwen_bus.state import HOLDING, TaskState, Version
 from jiuwen_bus.values import USER, fold_name
 from jiuwen_teammate.decoding import Unreadable, decode, encoding_of
-from jiuwen_teammate.workspace.paths import Refused, shown
+from jiuwen_teammate.workspace.paths import Refused, holds_keys, shown
 from jiuwen_teammate.workspace.splicing import splice
 
 Change = Callable[[Version | None], Awaitable[bytes | None]]
@@ -203,6 +203,8 @@ class Files:
             self._index(file_key(event.path), event.blob is not None)
 
     def _index(self, key: str, exists: bool) -> None:
+        if holds_keys(key):  # the log of an earlier release may have such a file; no agent is shown it
+            return
         folder = key.rpartition("/")[0]
         if folder not in self._inside:
             for above in [*_folders_above(folder), folder]:

@@ -19,6 +19,13 @@ _UNVERSIONED = re.compile(
     r"|(~\$|\.#|\.~lock\.|\.goutputstream).*|.*(~|\.sw[a-p]|\.placing|\.crdownload)|4913",
     re.I,
 )
+# Files and folders in which programs keep keys. A sample such as .env.example holds none.
+_KEYS = re.compile(
+    r"(?:^|/)(?:[^/]*\.env|\.env\.(?!(?:example|sample|template|dist)$)[^/]*|\.envrc|\.agent_teams"
+    r"|\.(?:ssh|aws|gnupg|kube|netrc|npmrc|pypirc|pgpass|git-credentials)|id_(?:rsa|dsa|ecdsa|ed25519)"
+    r"|[^/]*\.(?:pem|p12|pfx))(?:/|$)",
+    re.I,
+)
 
 
 class Refused(Exception):
@@ -41,8 +48,12 @@ def name_fault(name: str) -> str | None:
 
 
 def is_versioned(name: str) -> bool:
-    """Editors' and tools' own files are left alone."""
-    return not _UNVERSIONED.fullmatch(name)
+    """Editors' and tools' own files are left alone, and so are those that hold keys."""
+    return not (_UNVERSIONED.fullmatch(name) or holds_keys(name))
+
+
+def holds_keys(path: str) -> bool:
+    return bool(_KEYS.search(path))
 
 
 @lru_cache(maxsize=1024)

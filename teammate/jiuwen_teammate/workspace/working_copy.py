@@ -1,6 +1,7 @@
 """A command's own copy of some of the team's files, and what the command made of it."""
 
 import os
+import re
 import stat
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from jiuwen_teammate.workspace.paths import Refused, is_versioned
 
 MOST_FILES = 200
 _DEEPEST = 25
+_CACHE = re.compile(r"__pycache__|\.\w+_cache")
 
 
 def place(folder: int, path: str, data: bytes) -> None:
@@ -34,6 +36,7 @@ class Changes:
     def __init__(self, folder: int, placed: Mapping[str, Version], file_bytes: int, all_bytes: int) -> None:
         self.written: dict[str, bytes] = {}
         self.skipped: dict[str, str] = {}  # with the cause
+        self.caches: dict[str, None] = {}  # their names; they are dropped too, and no work is lost with them
         self._placed, self._file_bytes, self._room = placed, file_bytes, all_bytes
         self._found: set[str] = set()
         self._enter(folder, ".", "")
@@ -47,6 +50,10 @@ class Changes:
                 for entry in entries:
                     if is_versioned(entry.name):
                         self._take(folder, entry, prefix + entry.name)
+                    elif _CACHE.fullmatch(entry.name):
+                        self.caches[entry.name] = None
+                    else:
+                        self.skipped[prefix + entry.name] = f"the workspace keeps no {entry.name}, so it is gone now"
                     if len(self.written) + len(self.skipped) > MOST_FILES:
                         raise Refused(f"a command may write {MOST_FILES} files")
         finally:

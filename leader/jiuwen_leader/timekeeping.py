@@ -1,0 +1,35 @@
+"""Counting the time that a round really runs. A sleeping laptop or a clock that jumps spends none of it."""
+
+import asyncio
+import time
+
+from jiuwen_bus.bus import Bus
+from jiuwen_bus.events import Timed
+from jiuwen_bus.state import TIMED_SECONDS
+from jiuwen_teammate.budget import limits_of
+
+PERIOD = 0.5
+_LONGEST_LAP = 2  # seconds; past that, this process was not running
+_MOST_DRIFT = 1
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def lap(self) -> float:
+        """The seconds since the last call, for a caller that calls every PERIOD."""
+        before, self._last = self._last, time.monotonic()
+        return min(self._last - before, _LONGEST_LAP)
+
+
+async def keep_time(bus: Bus, lead: dict[str, int]) -> None:
+    """Runs for ever. The count is recorded every minute, when it reaches the budget, and when the clock strays."""
+    round, stopwatch = bus.board.current, Stopwatch()
+    worked = round.seconds(time.time())
+    while True:
+        await asyncio.sleep(PERIOD)
+        worked += stopwatch.lap()
+        is_due = worked - round.worked >= TIMED_SECONDS or round.worked < limits_of(bus.board).minutes * 60 <= worked
+        if round.open and (is_due or abs(round.seconds(time.time()) - worked) > _MOST_DRIFT):
+            await bus.commit(Timed(expects=lead | bus.board.expect("round"), worked=worked))
