@@ -14,7 +14,8 @@ from jiuwen_teammate.models.gate import Gate
 from jiuwen_teammate.models.messages import Adapter
 from jiuwen_teammate.models.messages_api import MessagesApi
 from jiuwen_teammate.models.model import Model
-from jiuwen_teammate.models.pricing import listing, window_of
+from jiuwen_teammate.models.price_list import listing
+from jiuwen_teammate.models.pricing import is_priced, window_of
 from jiuwen_teammate.models.responses_api import ResponsesApi
 from jiuwen_teammate.models.schema_tools import SchemaTools
 from jiuwen_teammate.models.settings import Endpoint, ModelSettings, hosted_endpoint, resolve
@@ -35,7 +36,7 @@ class _Pool:
 
 
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
-_loaded: set[tuple[str, str]] = set()
+_loaded: set[tuple[str, str, str]] = set()
 
 
 class Models:
@@ -62,6 +63,17 @@ class Models:
             else:
                 hosted_endpoint(settings)
 
+    def check_priced(self, name: str) -> None:
+        """Raise UsageError if the model or one of its fallbacks has no known price. This makes no call."""
+        for position, settings in enumerate(self._chain(name)):
+            if not is_priced(settings):
+                model = f"{settings.id} (a fallback of {name})" if position else settings.id
+                raise UsageError(
+                    f"A dollar limit cannot hold for {model}, because its price is unknown. Give it "
+                    "`price = { input = …, output = … }` (dollars for a million tokens) in a `[models.NAME]` table "
+                    "of team.toml, or drop the limit."
+                )
+
     async def get(self, name: str, effort: str | None = None) -> Model:
         if (name, effort) not in self._open:
             model = None
@@ -86,10 +98,11 @@ class Models:
             settings, endpoint = await serve_locally(settings)
         else:
             endpoint = hosted_endpoint(settings)
-        if (endpoint.api, settings.name) not in _loaded:  # this takes a second, in which other teams must go on
-            await in_thread(lambda: (load_sdk(endpoint.api), listing(settings.name)))
-            _loaded.add((endpoint.api, settings.name))
-        window = window_of(settings)
+        if (needed := (endpoint.api, settings.name, endpoint.url)) not in _loaded:
+            # Loading takes a second, in which other teams must go on.
+            await in_thread(lambda: (load_sdk(endpoint.api), listing(settings.name, endpoint.url)))
+            _loaded.add(needed)
+        window = window_of(settings, endpoint.url)
         if endpoint.api == "messages" and not settings.output_tokens:  # that API needs a figure
             settings = settings.model_copy(update={"output_tokens": min(32_000, window // 4)})
         key = (settings.model_dump_json(), endpoint)

@@ -90,7 +90,9 @@ class Model:
             except (KeyError, TypeError, AttributeError, IndexError) as error:
                 raise Passing(f"the reply was malformed ({error!r})") from error
         self.gate.succeeded()
-        usage = reply.usage.model_copy(update={"calls": 1, "cost_usd": cost_of(self.settings, reply)})
+        usage = reply.usage.model_copy(
+            update={"calls": 1, "cost_usd": cost_of(self.settings, self.endpoint.url, reply)}
+        )
         reply = reply.model_copy(update={"usage": usage, "model": self.settings.id})
         meter.spend(reply)
         return reply

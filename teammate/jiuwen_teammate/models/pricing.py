@@ -2,38 +2,33 @@
 
 import time
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from operator import mul
-from typing import TYPE_CHECKING
 
 from jiuwen_teammate.models.messages import Reply
-from jiuwen_teammate.models.settings import ModelSettings
-
-if TYPE_CHECKING:
-    from genai_prices.types import PriceCalculation
+from jiuwen_teammate.models.price_list import listing, provider_at
+from jiuwen_teammate.models.settings import ModelSettings, address_of
 
 ASSUMED_WINDOW = 128_000
 _FLAT_BELOW = 30_000  # input tokens; no listed model changes its rates before that
 
 
-@cache
-def listing(name: str) -> "PriceCalculation | None":
-    from genai_prices import Usage, calc_price
-
-    try:
-        return calc_price(Usage(input_tokens=1), name)
-    except LookupError:
-        return None
+def is_priced(settings: ModelSettings) -> bool:
+    """Whether the model's calls will have a cost. A local model is free, and OpenRouter reports what it charges."""
+    if settings.price or settings.provider == "local":
+        return True
+    url = address_of(settings)
+    return provider_at(url) == "openrouter" or listing(settings.name, url) is not None
 
 
-def window_of(settings: ModelSettings) -> int:
+def window_of(settings: ModelSettings, url: str) -> int:
     if settings.context_tokens:
         return settings.context_tokens
-    listed = listing(settings.name)
+    listed = listing(settings.name, url)
     return (listed and listed.model.context_window) or ASSUMED_WINDOW
 
 
-def cost_of(settings: ModelSettings, reply: Reply) -> float | None:
+def cost_of(settings: ModelSettings, url: str, reply: Reply) -> float | None:
     usage, writes = reply.usage, reply.cache_writes
     counts = (
         max(0, usage.input_tokens - usage.cached_tokens - writes),
@@ -44,25 +39,25 @@ def cost_of(settings: ModelSettings, reply: Reply) -> float | None:
     if price := settings.price:
         rates = (price.input, price.input if price.cached is None else price.cached, price.input, price.output)
         return sum(map(mul, counts, rates)) / 1e6
-    if not listing(settings.name):
+    if not listing(settings.name, url):
         return None
     if usage.input_tokens >= _FLAT_BELOW:
-        return _listed_cost(settings.name, counts)
-    fee, flat_rates = _flat_rates(settings.name, time.time() // 900)
+        return _listed_cost(settings.name, url, counts)
+    fee, flat_rates = _flat_rates(settings.name, url, time.time() // 900)
     return fee + sum(map(mul, counts, flat_rates))
 
 
 @lru_cache
-def _flat_rates(name: str, quarter_hour: float) -> tuple[float, list[float]]:
+def _flat_rates(name: str, url: str, quarter_hour: float) -> tuple[float, list[float]]:
     """Asking the list for each call would cost a twentieth of our time. Some rates change with the hour."""
-    fee = _listed_cost(name, (0, 0, 0, 0))
-    return fee, [(_listed_cost(name, [1000 * (n == kind) for n in range(4)]) - fee) / 1000 for kind in range(4)]
+    fee = _listed_cost(name, url, (0, 0, 0, 0))
+    return fee, [(_listed_cost(name, url, [1000 * (n == kind) for n in range(4)]) - fee) / 1000 for kind in range(4)]
 
 
-def _listed_cost(name: str, counts: Sequence[int]) -> float:
+def _listed_cost(name: str, url: str, counts: Sequence[int]) -> float:
     from genai_prices import Usage
 
-    listed, (fresh, cached, writes, output) = listing(name), counts
+    listed, (fresh, cached, writes, output) = listing(name, url), counts
     assert listed
     used = Usage(
         input_tokens=fresh + cached + writes, cache_read_tokens=cached, cache_write_tokens=writes, output_tokens=output

@@ -14,14 +14,15 @@ Api = Literal["messages", "responses", "chat"]
 
 PROVIDERS = ("anthropic", "openai", "local")
 DEFAULTS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
+_OFFICIAL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
 
 class Price(Value):
     """US dollars for a million tokens."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cached: float | None = Field(default=None, ge=0)
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
+    cached: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 class ModelSettings(Value):
@@ -93,11 +94,18 @@ def resolve(name: str, known: dict[str, ModelSettings]) -> ModelSettings:
         ) from None
 
 
+def _usual_address(provider: str) -> str:
+    return os.environ.get(f"{provider.upper()}_BASE_URL") or _OFFICIAL[provider]
+
+
+def address_of(settings: ModelSettings) -> str:
+    """Where the requests for a hosted model go."""
+    return settings.base_url or _usual_address(settings.provider)
+
+
 def hosted_endpoint(settings: ModelSettings) -> Endpoint:
     prefix = settings.provider.upper()
-    official = "https://api.anthropic.com" if settings.provider == "anthropic" else "https://api.openai.com/v1"
-    usual = os.environ.get(f"{prefix}_BASE_URL") or official
-    url = settings.base_url or usual
+    official, usual, url = _OFFICIAL[settings.provider], _usual_address(settings.provider), address_of(settings)
     if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
         raise UsageError(f"The address of {settings.id} must begin with http:// or https://.")
     is_official = urlsplit(url).hostname == urlsplit(official).hostname
