@@ -100,5 +100,5 @@ async def _ask(agent: Agent) -> Reply:
                     agent.room = fixed + history.tokens * 2 // 3
     except TimeoutError:
         raise Stuck(f"a model call made no headway in {minutes:g} minutes (limits.step_minutes)") from None
-    work.model.check_truncation(fixed + history.tokens, reply.usage.input_tokens)
+    work.model.check_truncation(fixed + history.tokens, reply.reported_input_tokens)
     return reply

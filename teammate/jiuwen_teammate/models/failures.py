@@ -28,6 +28,18 @@ class TooLong(RequestFailed):
     """A smaller request may succeed."""
 
 
+class Malformed(RequestFailed):
+    """The server answered, but not in its API's terms. It is up, so this is no outage."""
+
+
+class Oversized(RequestFailed):
+    """The reply is far larger than any that a model writes."""
+
+
+class InternalError(RequestFailed):
+    """Our own code raised, so neither another try nor another model would help."""
+
+
 class Denied(ModelFailure):
     """No request will succeed until a person acts."""
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from jiuwen_bus.events import new_id
 from jiuwen_bus.values import Usage, Value
+from jiuwen_teammate.models.receipt import Receipt
 
 Json = dict[str, Any]
 
@@ -30,7 +31,7 @@ class Call(Value):
             if not (mended := _object_in(text)):
                 fault = f"The arguments are not valid JSON ({error}). Nothing was run; call again."
             text = mended or "{}"
-        legal = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in name or "")[:64]
+        legal = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in (name or "")[:64])
         return cls(id=id or f"call_{new_id()}", name=legal or "unnamed", arguments=well_formed(text), fault=fault)
 
 
@@ -56,9 +57,15 @@ class Reply(Value):
     stop: Literal["end", "cut", "pause", "refusal"] = "end"
     usage: Usage = Field(default_factory=Usage)
     cache_writes: int = 0  # input tokens that the provider put in its cache, at a price of their own
+    input_estimated: bool = False  # the provider did not count the input
     model: str = ""
     origin: str = ""  # who alone may be sent `opaque`
     opaque: Any = None  # the provider's reasoning state
+
+    @property
+    def reported_input_tokens(self) -> int:
+        """The size of the request by the provider's own count, or zero if it gave none."""
+        return 0 if self.input_estimated else self.usage.input_tokens
 
     def call_ids(self, origin: str) -> list[str]:
         """Another provider's ids may be illegal here, or repeat from one reply to the next."""
@@ -96,6 +103,7 @@ class Request:
 
 
 class Adapter(Protocol):
-    async def ask(self, request: Request) -> Reply: ...
+    async def ask(self, request: Request, receipt: Receipt) -> Reply:
+        """Make one call. What it uses goes on the receipt, also if it fails or is cancelled."""
 
     async def close(self) -> None: ...

@@ -1,12 +1,13 @@
 """Anthropic's Messages API."""
 
 import json
-from contextlib import aclosing
+from collections import defaultdict
 from typing import Literal
 
-from jiuwen_bus.values import Usage
-from jiuwen_teammate.models.failures import Passing
+from jiuwen_teammate.models.draft import Draft, check_parts, field_of
+from jiuwen_teammate.models.failures import Malformed, Passing
 from jiuwen_teammate.models.messages import NO_TEXT, Call, Json, Outcome, Reply, Request, Said, well_formed
+from jiuwen_teammate.models.receipt import Receipt, Reported, reported_cost, token_count
 from jiuwen_teammate.models.transport import Transport
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -25,59 +26,8 @@ _STOPS: dict[str, Literal["cut", "pause", "refusal"]] = {
 
 
 class MessagesApi(Transport):
-    async def ask(self, request: Request) -> Reply:
-        blocks: dict[int, Json] = {}
-        usage: Json = {}
-        stop, whole = "", False
-        async with aclosing(self.events("/v1/messages", self._body(request))) as events:
-            async for event in events:
-                match event.get("type"):
-                    case "message_start":
-                        usage = event["message"].get("usage") or {}
-                    case "content_block_start":
-                        blocks[event["index"]] = event["content_block"]
-                    case "content_block_delta" if name := _FIELDS.get(event["delta"]["type"]):
-                        block = blocks[event["index"]]
-                        block[name] = block.get(name, "") + event["delta"][name]
-                        if name == "text" and request.on_text:
-                            request.on_text(event["delta"][name])
-                    case "message_delta":
-                        stop = event["delta"].get("stop_reason") or stop
-                        usage |= {key: n for key, n in (event.get("usage") or {}).items() if n}  # totals, not steps
-                    case "message_stop":
-                        whole = True
-        if not whole:
-            raise Passing("the stream ended before the reply did")
-        if stop == "schema_enforcement_failed":  # its calls must not be run
-            raise Passing("the reply did not keep to its schema")
-        return self._reply(list(blocks.values()), stop, usage)
-
-    def _reply(self, blocks: list[Json], stop: str, usage: Json) -> Reply:
-        calls = []
-        for block in blocks:
-            if block["type"] == "tool_use":
-                arguments = block.pop("partial_json", None) or block.get("input")
-                calls.append(call := Call.parse(block.get("id"), block.get("name"), arguments))
-                block.update(id=call.id, name=call.name, input=json.loads(call.arguments))
-            elif block["type"] == "text":
-                block["text"] = well_formed(block["text"])
-        blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-        while blocks and blocks[-1]["type"].endswith("thinking"):  # a message may not end with one
-            blocks.pop()
-        cached, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
-        return Reply(
-            text="".join(block["text"] for block in blocks if block["type"] == "text"),
-            calls=calls,
-            stop=_STOPS.get(stop, "end"),
-            usage=Usage(
-                input_tokens=(usage.get("input_tokens") or 0) + cached + written,
-                cached_tokens=cached,
-                output_tokens=usage.get("output_tokens") or 0,
-            ),
-            cache_writes=written,
-            origin=self.origin,
-            opaque=blocks,
-        )
+    async def ask(self, request: Request, receipt: Receipt) -> Reply:
+        return await self.exchange("/v1/messages", self._body(request), request, _Draft(self.origin, receipt))
 
     def _body(self, request: Request) -> Json:
         turns = self._turns(request)
@@ -125,3 +75,89 @@ def _user_block(message: Said | Outcome, ids: list[str]) -> Json:
     if isinstance(message, Said):
         return {"type": "text", "text": message.text}
     return {"type": "tool_result", "tool_use_id": ids[message.call], "content": message.text, "is_error": message.error}
+
+
+class _Draft(Draft):
+    def __init__(self, origin: str, receipt: Receipt) -> None:
+        super().__init__(origin, receipt)
+        self._blocks: dict[int, Json] = {}
+        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)  # by block and field
+        self._stop, self._whole = "", False
+
+    def take(self, event: Json) -> str:
+        match event.get("type"):
+            case "content_block_delta":
+                return self._extend(field_of(event, "index", int), field_of(event, "delta", dict))
+            case "content_block_start":
+                self._start(field_of(event, "index", int), field_of(event, "content_block", dict))
+            case "message_start":
+                self.take_usage(field_of(event, "message", dict).get("usage"))
+            case "message_delta":
+                self._stop = field_of(field_of(event, "delta", dict), "stop_reason", str) or self._stop
+                outdated = self.receipt.outdated and not token_count(event.get("usage"), "output_tokens")
+                self.take_usage(event.get("usage"))
+                self.receipt.outdated = outdated  # the output count in `message_start` is only of the first tokens
+            case "message_stop":
+                self._whole = True
+            case None:
+                self.saw_foreign_event = True
+        return ""
+
+    def _start(self, index: int, block: Json) -> None:
+        if not field_of(block, "type", str):
+            raise Malformed("a content block has no type")
+        self._blocks[index] = block
+        check_parts(len(self._blocks))
+        for name in ("text", "thinking", "data", "name"):
+            if name in block:
+                self.wrote(field_of(block, name, str))
+        if block.get("input"):
+            self.wrote(json.dumps(block["input"], ensure_ascii=False))
+
+    def _extend(self, index: int, delta: Json) -> str:
+        if not (name := _FIELDS.get(field_of(delta, "type", str))):
+            return ""
+        if index not in self._blocks:
+            raise Malformed("a delta belongs to no content block")
+        self._pieces[index, name].append(piece := field_of(delta, name, str))
+        if name != "signature":
+            self.wrote(piece)
+        return piece if name == "text" else ""
+
+    def read_usage(self, usage: Json) -> Reported:
+        cached = token_count(usage, "cache_read_input_tokens")
+        written = token_count(usage, "cache_creation_input_tokens")
+        return Reported(
+            input=token_count(usage, "input_tokens") + cached + written,
+            output=token_count(usage, "output_tokens"),
+            cached=cached,
+            cache_writes=written,
+            cost=reported_cost(usage),
+        )
+
+    def reply(self) -> Reply:
+        if not self._whole:
+            raise self.unfinished()
+        if self._stop == "schema_enforcement_failed":  # its calls must not be run
+            raise Passing("the reply did not keep to its schema")
+        for (index, name), pieces in self._pieces.items():
+            block = self._blocks[index]
+            block[name] = well_formed(field_of(block, name, str) + "".join(pieces))
+        calls = []
+        for block in self._blocks.values():
+            if block["type"] == "tool_use":
+                arguments = block.pop("partial_json", None) or block.get("input")
+                calls.append(call := Call.parse(field_of(block, "id", str), field_of(block, "name", str), arguments))
+                block.update(id=call.id, name=call.name, input=json.loads(call.arguments))
+            elif block["type"] == "text":
+                block["text"] = well_formed(field_of(block, "text", str))
+        blocks = [block for block in self._blocks.values() if block["type"] != "text" or block["text"].strip()]
+        while blocks and blocks[-1]["type"].endswith("thinking"):  # a message may not end with one
+            blocks.pop()
+        return Reply(
+            text="".join(block["text"] for block in blocks if block["type"] == "text"),
+            calls=calls,
+            stop=_STOPS.get(self._stop, "end"),
+            origin=self.origin,
+            opaque=blocks,
+        )

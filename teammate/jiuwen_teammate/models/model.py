@@ -10,19 +10,32 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_teammate.models.failures import Denied, ModelFailure, Passing, RequestFailed, TooLong
+from jiuwen_bus.values import Usage
+from jiuwen_teammate.models.failures import (
+    Denied,
+    InternalError,
+    Malformed,
+    ModelFailure,
+    Oversized,
+    Passing,
+    RequestFailed,
+    TooLong,
+)
 from jiuwen_teammate.models.gate import Gate
 from jiuwen_teammate.models.messages import Adapter, Reply, Request, Said
 from jiuwen_teammate.models.pricing import cost_of
+from jiuwen_teammate.models.receipt import Receipt
 from jiuwen_teammate.models.settings import Endpoint, ModelSettings
 
 logger = logging.getLogger("jiuwen_team")
 
 QUICK_TRIES = 5
 STRIKES = 2
+MALFORMED_TRIES = 3
 MOST_WAIT = 600  # seconds of Retry-After
 PROBE = Request("Reply with the word OK.", [Said("Are you there?")])
 _REST_SECONDS = 60  # how long the fallback stands in before the model is tried again
+_LONGEST_REPLY = 128_000  # tokens, for a model whose `output_tokens` is not set
 
 
 class Meter(Protocol):
@@ -43,6 +56,7 @@ class Model:
     fallback: "Model | None" = None
     _resting_until: float = 0
     _plateau: tuple[int, int] = (0, 0)
+    _last_priced: Usage | None = None
 
     @property
     def room(self) -> int:
@@ -60,7 +74,7 @@ class Model:
             return reply
         except ModelFailure as failure:
             error = self._explain(failure)
-        if not self.fallback or isinstance(error, TooLong):
+        if not self.fallback or isinstance(error, TooLong | InternalError):
             raise error
         logger.warning("%s Using %s.", error, self.fallback.settings.id)
         if isinstance(error, TeamError):
@@ -83,27 +97,60 @@ class Model:
         self._plateau = (counted, sent)
 
     async def _once(self, request: Request, meter: Meter) -> Reply:
+        """Make one call. Once its response has begun it is charged, even if it then fails or is cancelled."""
+        receipt = Receipt()
         async with self.gate:
             meter.check()
             try:
-                reply = await self.adapter.ask(request)
-            except (KeyError, TypeError, AttributeError, IndexError) as error:
-                raise Passing(f"the reply was malformed ({error!r})") from error
+                reply = await self._call(request, receipt)
+            except BaseException as error:
+                if receipt.began:
+                    # No model wrote all of an oversized reply, and its full size would use up the round's budget.
+                    cap = (self.settings.output_tokens or _LONGEST_REPLY) if isinstance(error, Oversized) else None
+                    self._charge(Reply(), receipt, meter, cap)
+                raise
         self.gate.succeeded()
-        usage = reply.usage.model_copy(
-            update={"calls": 1, "cost_usd": cost_of(self.settings, self.endpoint.url, reply)}
-        )
-        reply = reply.model_copy(update={"usage": usage, "model": self.settings.id})
-        meter.spend(reply)
+        return self._charge(reply, receipt, meter)
+
+    async def _call(self, request: Request, receipt: Receipt) -> Reply:
+        try:
+            return await self.adapter.ask(request, receipt)
+        except (ModelFailure, TeamError):
+            raise
+        except Exception as error:
+            logger.debug("A call to %s raised.", self.settings.id, exc_info=True)
+            cause = " ".join(f"{type(error).__name__}: {error}"[:400].split())
+            raise InternalError(f"the call failed in Jiuwen Team, not at the provider ({cause})") from error
+
+    def _charge(self, reply: Reply, receipt: Receipt, meter: Meter, output_cap: int | None = None) -> Reply:
+        usage = receipt.usage(output_cap)
+        cost = cost_of(self.settings, self.endpoint.url, usage, receipt)
+        if cost is not None:
+            usage = self._last_priced = usage.model_copy(update={"cost_usd": cost})
+        elif (last := self._last_priced) and last.cost_usd is not None:
+            # The provider reports its cost at the end of a stream, which this one lacks, so the last rate stands in.
+            usage = usage.model_copy(update={"cost_usd": last.cost_usd * usage.tokens / last.tokens})
+        charged = {
+            "usage": usage,
+            "cache_writes": receipt.reported.cache_writes,
+            "input_estimated": not receipt.reported.input,
+            "model": self.settings.id,
+        }
+        meter.spend(reply := reply.model_copy(update=charged))
         return reply
 
     async def _insist(self, request: Request, meter: Meter) -> Reply:
         """Retry. A request is at fault only if it keeps failing although other calls get through in between."""
-        tries = strikes = 0
+        tries = strikes = malformed = 0
         quiet_since, successes = time.monotonic(), self.gate.successes
         while True:
             try:
                 return await self._once(request, meter)
+            except Malformed as failure:
+                malformed += 1
+                if malformed == MALFORMED_TRIES:
+                    raise Malformed(f"the reply was malformed {malformed} times ({failure})") from None
+                pause = 0.1 * random.uniform(0.5, 1)
             except Passing as failure:
                 tries += 1
                 if tries == 1 or self.gate.successes > successes:

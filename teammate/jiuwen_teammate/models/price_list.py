@@ -41,6 +41,14 @@ def listing(name: str, url: str) -> "PriceCalculation | None":
     return None
 
 
+def listed_window(name: str, url: str) -> int | None:
+    """A provider's entry may leave out the window, which the entry of the model's maker then gives."""
+    listed = listing(name, url)
+    if listed and not listed.model.context_window:
+        listed = _look_up(name, None)
+    return listed.model.context_window if listed else None
+
+
 def _look_up(name: str, provider: str | None) -> "PriceCalculation | None":
     from genai_prices import Usage, calc_price
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from operator import mul
 
-from jiuwen_teammate.models.messages import Reply
-from jiuwen_teammate.models.price_list import listing, provider_at
+from jiuwen_bus.values import Usage
+from jiuwen_teammate.models.price_list import listed_window, listing, provider_at
+from jiuwen_teammate.models.receipt import Receipt
 from jiuwen_teammate.models.settings import ModelSettings, address_of
 
 ASSUMED_WINDOW = 128_000
@@ -22,16 +23,14 @@ def is_priced(settings: ModelSettings) -> bool:
 
 
 def window_of(settings: ModelSettings, url: str) -> int:
-    if settings.context_tokens:
-        return settings.context_tokens
-    listed = listing(settings.name, url)
-    return (listed and listed.model.context_window) or ASSUMED_WINDOW
+    return settings.context_tokens or listed_window(settings.name, url) or ASSUMED_WINDOW
 
 
-def cost_of(settings: ModelSettings, url: str, reply: Reply) -> float | None:
-    usage, writes = reply.usage, reply.cache_writes
+def cost_of(settings: ModelSettings, url: str, usage: Usage, receipt: Receipt) -> float | None:
+    """The user's own price comes first, then the cost that the provider reported, then the list price."""
+    writes = min(receipt.reported.cache_writes, usage.input_tokens - usage.cached_tokens)
     counts = (
-        max(0, usage.input_tokens - usage.cached_tokens - writes),
+        usage.input_tokens - usage.cached_tokens - writes,
         usage.cached_tokens,
         writes,
         usage.output_tokens,
@@ -39,8 +38,12 @@ def cost_of(settings: ModelSettings, url: str, reply: Reply) -> float | None:
     if price := settings.price:
         rates = (price.input, price.input if price.cached is None else price.cached, price.input, price.output)
         return sum(map(mul, counts, rates)) / 1e6
+    reported = receipt.reported.cost
+    placeholder = reported == 0 and usage.estimated_tokens > 0  # some servers fill all of their usage with zeros
+    if reported is not None and not placeholder and not receipt.outdated:
+        return reported
     if not listing(settings.name, url):
-        return None
+        return reported
     if usage.input_tokens >= _FLAT_BELOW:
         return _listed_cost(settings.name, url, counts)
     fee, flat_rates = _flat_rates(settings.name, url, time.time() // 900)
@@ -55,11 +58,11 @@ def _flat_rates(name: str, url: str, quarter_hour: float) -> tuple[float, list[f
 
 
 def _listed_cost(name: str, url: str, counts: Sequence[int]) -> float:
-    from genai_prices import Usage
+    import genai_prices
 
     listed, (fresh, cached, writes, output) = listing(name, url), counts
     assert listed
-    used = Usage(
+    used = genai_prices.Usage(
         input_tokens=fresh + cached + writes, cache_read_tokens=cached, cache_write_tokens=writes, output_tokens=output
     )
     return float(listed.model.calc_price(used, listed.provider).total_price)

@@ -1,60 +1,19 @@
 """OpenAI's Responses API. Nothing is stored there: reasoning items travel with each request."""
 
-from contextlib import aclosing
+import json
 
-from jiuwen_bus.values import Usage
-from jiuwen_teammate.models.failures import Passing, classify
+from jiuwen_teammate.models.draft import Draft, check_parts, field_of, objects_in
+from jiuwen_teammate.models.failures import Malformed, classify
 from jiuwen_teammate.models.messages import NO_TEXT, Call, Json, Outcome, Reply, Request, Said, well_formed
+from jiuwen_teammate.models.receipt import Receipt, Reported, reported_cost, token_count
 from jiuwen_teammate.models.transport import Transport
 
 _NO_REASONING = ("gpt-3", "gpt-4", "chatgpt-")  # these refuse a request for encrypted reasoning
 
 
 class ResponsesApi(Transport):
-    async def ask(self, request: Request) -> Reply:
-        items: list[Json] = []
-        response: Json | None = None
-        async with aclosing(self.events("/responses", self._body(request))) as events:
-            async for event in events:
-                match event.get("type"):
-                    case "response.output_text.delta" if request.on_text:
-                        request.on_text(event["delta"])
-                    case "response.output_item.done":
-                        items.append(event["item"])
-                    case "response.completed" | "response.incomplete":
-                        response = event["response"]
-                    case "response.failed":
-                        raise classify(200, event["response"].get("error"))
-        if response is None:
-            raise Passing("the stream ended before the reply did")
-        return self._reply(items or response.get("output") or [], response)
-
-    def _reply(self, items: list[Json], response: Json) -> Reply:
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-        calls = []
-        for item in items:
-            if item["type"] == "function_call":
-                calls.append(call := Call.parse(item.get("call_id"), item.get("name"), item.get("arguments")))
-                item.update(call_id=call.id, name=call.name, arguments=call.arguments)
-        while items and items[-1]["type"] == "reasoning":  # refused unless the item that it led to follows
-            items.pop()
-        reason = (response.get("incomplete_details") or {}).get("reason")
-        refused = reason == "content_filter" or any(part["type"] == "refusal" for part in parts)
-        usage = response.get("usage") or {}
-        details = usage.get("input_tokens_details") or {}
-        return Reply(
-            text=well_formed("".join(part.get("text") or part.get("refusal") or "" for part in parts)),
-            calls=calls,
-            stop="refusal" if refused else "cut" if reason or response.get("status") == "incomplete" else "end",
-            usage=Usage(
-                input_tokens=usage.get("input_tokens") or 0,
-                cached_tokens=details.get("cached_tokens") or 0,
-                output_tokens=usage.get("output_tokens") or 0,
-            ),
-            cache_writes=details.get("cache_write_tokens") or 0,
-            origin=self.origin,
-            opaque=items,
-        )
+    async def ask(self, request: Request, receipt: Receipt) -> Reply:
+        return await self.exchange("/responses", self._body(request), request, _Draft(self.origin, receipt))
 
     def _body(self, request: Request) -> Json:
         body: Json = {"instructions": request.system, "input": self._input(request), "store": False}
@@ -94,3 +53,93 @@ class ResponsesApi(Transport):
                     for id, call in zip(ids, message.calls, strict=True)
                 ]
         return items
+
+
+class _Draft(Draft):
+    def __init__(self, origin: str, receipt: Receipt) -> None:
+        super().__init__(origin, receipt)
+        self._items: list[Json] = []
+        self._response: Json | None = None
+        self._streamed = 0  # characters that came as deltas, and that a whole item will repeat
+
+    def take(self, event: Json) -> str:
+        match kind := field_of(event, "type", str):
+            case _ if kind.endswith(".delta"):  # of text, reasoning, a refusal or arguments
+                self.wrote(piece := field_of(event, "delta", str))
+                self._streamed += len(piece)
+                return piece if kind == "response.output_text.delta" else ""
+            case "response.output_item.done":
+                self._add(field_of(event, "item", dict))
+            case "response.completed" | "response.incomplete":
+                if not (response := field_of(event, "response", dict)):
+                    raise Malformed("the last event holds no response")
+                self._response = response
+                try:
+                    for item in [] if self._items else objects_in(response, "output"):
+                        self._add(item)
+                finally:
+                    self.take_usage(response.get("usage"))
+            case "response.failed":
+                response = field_of(event, "response", dict)
+                self.take_usage(response.get("usage"))
+                raise classify(200, response.get("error"))
+            case "":
+                self.saw_foreign_event = True
+        return ""
+
+    def _add(self, item: Json) -> None:
+        if not field_of(item, "type", str):
+            raise Malformed("an output item has no type")
+        self._items.append(item)
+        check_parts(len(self._items))
+        output = _output_of(item)
+        self.wrote(output[self._streamed :])
+        self._streamed = max(0, self._streamed - len(output))
+
+    def read_usage(self, usage: Json) -> Reported:
+        details = usage.get("input_tokens_details")
+        return Reported(
+            input=token_count(usage, "input_tokens"),
+            output=token_count(usage, "output_tokens"),
+            total=token_count(usage, "total_tokens"),
+            cached=token_count(details, "cached_tokens"),
+            cache_writes=token_count(details, "cache_write_tokens"),
+            cost=reported_cost(usage),
+        )
+
+    def reply(self) -> Reply:
+        items, response = self._items, self._response
+        if response is None:
+            raise self.unfinished()
+        parts = [part for item in items if item["type"] == "message" for part in objects_in(item, "content")]
+        calls = []
+        for item in items:
+            if item["type"] == "function_call":
+                call = Call.parse(field_of(item, "call_id", str), field_of(item, "name", str), item.get("arguments"))
+                calls.append(call)
+                item.update(call_id=call.id, name=call.name, arguments=call.arguments)
+        while items and items[-1]["type"] == "reasoning":  # refused unless the item that it led to follows
+            items.pop()
+        reason = field_of(response, "incomplete_details", dict).get("reason")
+        refused = reason == "content_filter" or any(part.get("type") == "refusal" for part in parts)
+        return Reply(
+            text=well_formed(_text_of(parts)),
+            calls=calls,
+            stop="refusal" if refused else "cut" if reason or response.get("status") == "incomplete" else "end",
+            origin=self.origin,
+            opaque=items,
+        )
+
+
+def _text_of(parts: list[Json]) -> str:
+    return "".join([field_of(part, "text", str) or field_of(part, "refusal", str) for part in parts])
+
+
+def _output_of(item: Json) -> str:
+    """What the model wrote in an item. Reasoning that is hidden is measured by its encrypted form."""
+    if arguments := item.get("arguments"):
+        return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    text = _text_of(objects_in(item, "content"))
+    if text or item["type"] != "reasoning":
+        return text
+    return max(_text_of(objects_in(item, "summary")), field_of(item, "encrypted_content", str), key=len)

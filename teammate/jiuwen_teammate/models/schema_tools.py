@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from jiuwen_teammate.models.messages import Adapter, Call, Json, Message, Outcome, Reply, Request, Said, ToolSpec
+from jiuwen_teammate.models.receipt import Receipt
 
 _REPLY = ToolSpec(
     "reply",
@@ -16,17 +17,19 @@ class SchemaTools:
     def __init__(self, inner: Adapter) -> None:
         self._inner = inner
 
-    async def ask(self, request: Request) -> Reply:
+    async def ask(self, request: Request, receipt: Receipt) -> Reply:
         if not request.tools:
-            return await self._inner.ask(replace(request, messages=_without_calls(request)))
+            return await self._inner.ask(replace(request, messages=_without_calls(request)), receipt)
         tools = [*request.tools] if request.must_call else [_REPLY, *request.tools]
         if only := tools[0] if len(tools) == 1 else None:
             system, schema = f"{request.system}\n\nAnswer in JSON. {only.description}", only.schema
         else:
-            listing = "\n".join(f"- {t.name}({', '.join(t.schema['properties'])}): {t.description}" for t in tools)
+            listing = "\n".join(
+                f"- {t.name}({', '.join(t.schema.get('properties', ()))}): {t.description}" for t in tools
+            )
             system = f'{request.system}\n\nAnswer in JSON, as {{"tool": …, "arguments": …}}. The tools:\n{listing}'
             schema = {"anyOf": [_one_call(tool) for tool in tools]}
-        reply = await self._inner.ask(Request(system, _as_text(request, bare=bool(only)), json_schema=schema))
+        reply = await self._inner.ask(Request(system, _as_text(request, bare=bool(only)), json_schema=schema), receipt)
         call = Call.parse(None, only.name if only else None, reply.text)
         if not only and not call.fault:
             chosen = json.loads(call.arguments)

@@ -1,19 +1,26 @@
-"""One streamed POST through a provider's official SDK, as plain JSON events."""
+"""One streamed POST through a provider's official SDK, read into a draft of the reply."""
 
 import hashlib
 import importlib
-import json
 import os
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from functools import cache
 from ssl import SSLContext
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from jiuwen_teammate.models.failures import Passing, classify
-from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.models.draft import Draft
+from jiuwen_teammate.models.failures import Malformed, ModelFailure, Oversized, Passing, classify
+from jiuwen_teammate.models.messages import Json, Reply, Request
+from jiuwen_teammate.models.receipt import Receipt
 from jiuwen_teammate.models.settings import Api, Endpoint, ModelSettings
+from jiuwen_teammate.models.sse import MAX_EVENT_BYTES, EventSplitter, parse_body, parse_event, read_error
+
+if TYPE_CHECKING:
+    from httpx2 import Response
 
 
 @cache
@@ -30,13 +37,52 @@ def load_sdk(api: Api) -> tuple[ModuleType, SSLContext]:
     return sdk, _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
-def _events_in(lines: list[bytes]) -> Iterator[Json]:
-    """In all three APIs an event is one line of JSON, which names its own type. An error may stand in for any."""
-    for line in lines:
-        if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
-            if (event := json.loads(data.decode())).get("error") or event.get("type") == "error":
-                raise classify(200, event)
-            yield event
+async def _check_status(response: "Response") -> None:
+    """Handle errors and redirects before the SDK does, because it would read their bodies without any limit."""
+    if response.is_success:
+        return
+    if not response.has_redirect_location:
+        raise classify(response.status_code, await read_error(response), response.headers)
+    import httpx2
+
+    body, response.stream = response.stream, httpx2.ByteStream(b"")
+    assert isinstance(body, httpx2.AsyncByteStream)
+    await body.aclose()
+
+
+async def _read_events(response: "Response", receipt: Receipt) -> AsyncGenerator[Json]:
+    splitter = EventSplitter()
+    try:
+        async for chunk in response.aiter_bytes():
+            for data in splitter.feed(chunk):
+                receipt.unread_bytes = len(data)
+                event = parse_event(data)
+                receipt.unread_bytes = 0
+                yield event
+    finally:
+        receipt.unread_bytes += len(splitter.pending)
+    for data in splitter.feed(b"\n"):  # some servers do not end their last line
+        try:
+            event = parse_event(data)
+        except Malformed:
+            raise Passing("the stream ended in the middle of an event") from None
+        receipt.unread_bytes = 0
+        yield event
+
+
+async def _failure_in_body(response: "Response", draft: Draft) -> ModelFailure:
+    """A JSON body in place of a stream holds an error, or a whole reply from a server that cannot stream."""
+    data = bytearray()
+    async for chunk in response.aiter_bytes():
+        data += chunk
+        draft.receipt.unread_bytes = len(data)
+        if len(data) > MAX_EVENT_BYTES:
+            return Oversized(f"the reply is larger than the limit of {MAX_EVENT_BYTES // 10**6} MB")
+    if isinstance(body := parse_body(data), dict):
+        draft.take_usage(body.get("usage"))
+        if not body.get("error") and body.keys() & {"choices", "output", "content"}:
+            return Malformed("it came as one JSON body, not as a stream")
+    return classify(200, body)
 
 
 class Transport:
@@ -58,7 +104,7 @@ class Transport:
         self._client = (sdk.AsyncAnthropic if anthropic else sdk.AsyncOpenAI)(
             api_key=endpoint.key.get_secret_value(),
             base_url=endpoint.url,
-            http_client=sdk.DefaultAioHttpClient(verify=certificates),
+            http_client=sdk.DefaultAioHttpClient(verify=certificates, event_hooks={"response": [_check_status]}),
         )
 
     def _address(self, path: str) -> str:
@@ -68,41 +114,49 @@ class Transport:
             self._addresses[path] = str(base.copy_with(path=base.path.rstrip("/") + path))
         return self._addresses[path]
 
-    async def events(self, path: str, body: Json) -> AsyncGenerator[Json]:
+    async def exchange(self, path: str, body: Json, request: Request, draft: Draft) -> Reply:
+        """Send the body, and read the stream that answers it into the draft."""
+        draft.receipt.sent = to_json({"model": self.settings.name, "stream": True, **body, **self.settings.extra})
+        async with aclosing(self._events(path, draft)) as events:
+            async for event in events:
+                if event.get("error") or event.get("type") == "error":  # an error may stand in for any event
+                    draft.take_usage(event.get("usage"))
+                    raise classify(200, event)
+                if (text := draft.take(event)) and request.on_text:
+                    request.on_text(text)
+        return draft.reply()
+
+    async def _events(self, path: str, draft: Draft) -> AsyncGenerator[Json]:
         import aiohttp
         import httpx2
 
-        content = to_json({"model": self.settings.name, "stream": True, **body, **self.settings.extra})
         try:
             stream = await self._client.post(
                 self._address(path),
-                content=content,
+                content=draft.receipt.sent,
                 cast_to=object,
                 options=self._options,
                 stream=True,
                 stream_cls=self._stream_class,
             )
+            draft.receipt.began = True
             try:
                 if "json" in stream.response.headers.get("content-type", ""):
-                    raise classify(200, (await stream.response.aread()).decode(errors="replace"))
-                rest = b""
-                async for chunk in stream.response.aiter_bytes():
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for event in _events_in(lines):
+                    raise await _failure_in_body(stream.response, draft)
+                async with aclosing(_read_events(stream.response, draft.receipt)) as events:
+                    async for event in events:
                         yield event
-                for event in _events_in([rest]):
-                    yield event
             finally:
                 await stream.response.aclose()
-        except self._sdk.APIStatusError as error:
-            raise classify(error.status_code, error.body or error.message, error.response.headers) from None
         except self._sdk.APIConnectionError as error:
+            if isinstance(error.__cause__, ModelFailure):  # an SDK may wrap what `_check_status` raised
+                raise error.__cause__ from None
             if isinstance(error.__cause__, httpx2.ReadTimeout):
                 raise Passing("the server did not answer in time") from None
             raise Passing(f"no connection: {error.__cause__ or error}", unreachable=True) from None
         except (httpx2.TimeoutException, TimeoutError):
             raise Passing("the server did not answer in time") from None
-        except (httpx2.HTTPError, aiohttp.ClientError, ValueError) as error:
+        except (httpx2.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise Passing(f"the stream broke: {error}") from None
 
     async def close(self) -> None:
