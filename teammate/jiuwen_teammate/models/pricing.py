@@ -2,41 +2,35 @@
 
 import time
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from operator import mul
-from typing import TYPE_CHECKING
 
-from jiuwen_teammate.models.messages import Reply
-from jiuwen_teammate.models.settings import ModelSettings
-
-if TYPE_CHECKING:
-    from genai_prices.types import PriceCalculation
+from jiuwen_bus.values import Usage
+from jiuwen_teammate.models.price_list import listed_window, listing, provider_at
+from jiuwen_teammate.models.receipt import Receipt
+from jiuwen_teammate.models.settings import ModelSettings, address_of
 
 ASSUMED_WINDOW = 128_000
 _FLAT_BELOW = 30_000  # input tokens; no listed model changes its rates before that
 
 
-@cache
-def listing(name: str) -> "PriceCalculation | None":
-    from genai_prices import Usage, calc_price
-
-    try:
-        return calc_price(Usage(input_tokens=1), name)
-    except LookupError:
-        return None
+def is_priced(settings: ModelSettings) -> bool:
+    """Whether the model's calls will have a cost. A local model is free, and OpenRouter reports what it charges."""
+    if settings.price or settings.provider == "local":
+        return True
+    url = address_of(settings)
+    return provider_at(url) == "openrouter" or listing(settings.name, url) is not None
 
 
-def window_of(settings: ModelSettings) -> int:
-    if settings.context_tokens:
-        return settings.context_tokens
-    listed = listing(settings.name)
-    return (listed and listed.model.context_window) or ASSUMED_WINDOW
+def window_of(settings: ModelSettings, url: str) -> int:
+    return settings.context_tokens or listed_window(settings.name, url) or ASSUMED_WINDOW
 
 
-def cost_of(settings: ModelSettings, reply: Reply) -> float | None:
-    usage, writes = reply.usage, reply.cache_writes
+def cost_of(settings: ModelSettings, url: str, usage: Usage, receipt: Receipt) -> float | None:
+    """The user's own price comes first, then the cost that the provider reported, then the list price."""
+    writes = min(receipt.reported.cache_writes, usage.input_tokens - usage.cached_tokens)
     counts = (
-        max(0, usage.input_tokens - usage.cached_tokens - writes),
+        usage.input_tokens - usage.cached_tokens - writes,
         usage.cached_tokens,
         writes,
         usage.output_tokens,
@@ -44,27 +38,31 @@ def cost_of(settings: ModelSettings, reply: Reply) -> float | None:
     if price := settings.price:
         rates = (price.input, price.input if price.cached is None else price.cached, price.input, price.output)
         return sum(map(mul, counts, rates)) / 1e6
-    if not listing(settings.name):
-        return None
+    reported = receipt.reported.cost
+    placeholder = reported == 0 and usage.estimated_tokens > 0  # some servers fill all of their usage with zeros
+    if reported is not None and not placeholder and not receipt.outdated:
+        return reported
+    if not listing(settings.name, url):
+        return reported
     if usage.input_tokens >= _FLAT_BELOW:
-        return _listed_cost(settings.name, counts)
-    fee, flat_rates = _flat_rates(settings.name, time.time() // 900)
+        return _listed_cost(settings.name, url, counts)
+    fee, flat_rates = _flat_rates(settings.name, url, time.time() // 900)
     return fee + sum(map(mul, counts, flat_rates))
 
 
 @lru_cache
-def _flat_rates(name: str, quarter_hour: float) -> tuple[float, list[float]]:
+def _flat_rates(name: str, url: str, quarter_hour: float) -> tuple[float, list[float]]:
     """Asking the list for each call would cost a twentieth of our time. Some rates change with the hour."""
-    fee = _listed_cost(name, (0, 0, 0, 0))
-    return fee, [(_listed_cost(name, [1000 * (n == kind) for n in range(4)]) - fee) / 1000 for kind in range(4)]
+    fee = _listed_cost(name, url, (0, 0, 0, 0))
+    return fee, [(_listed_cost(name, url, [1000 * (n == kind) for n in range(4)]) - fee) / 1000 for kind in range(4)]
 
 
-def _listed_cost(name: str, counts: Sequence[int]) -> float:
-    from genai_prices import Usage
+def _listed_cost(name: str, url: str, counts: Sequence[int]) -> float:
+    import genai_prices
 
-    listed, (fresh, cached, writes, output) = listing(name), counts
+    listed, (fresh, cached, writes, output) = listing(name, url), counts
     assert listed
-    used = Usage(
+    used = genai_prices.Usage(
         input_tokens=fresh + cached + writes, cache_read_tokens=cached, cache_write_tokens=writes, output_tokens=output
     )
     return float(listed.model.calc_price(used, listed.provider).total_price)
