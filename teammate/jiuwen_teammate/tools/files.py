@@ -1,8 +1,7 @@
 """Tools for the workspace."""
 
 import re
-import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from jiuwen_bus.board import file_key
@@ -12,6 +11,8 @@ from jiuwen_bus.values import LEADER, USER, fold_name
 from jiuwen_teammate.agent.context import STORED, read_on
 from jiuwen_teammate.agent.tool import TryAgain, reading_tool, tool
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.isolation import OverLimit, run_isolated
+from jiuwen_teammate.line_search import matching_lines
 from jiuwen_teammate.models.messages import well_formed
 from jiuwen_teammate.models.tokens import head
 from jiuwen_teammate.research.checking.citations import unnumber
@@ -21,7 +22,8 @@ from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, locate, 
 from jiuwen_teammate.workspace.splicing import plain_lines
 
 MOST_MATCHES = 200
-GREP_SECONDS = 3
+GREP_SECONDS, GREP_MB = 3, 512
+_BATCH_BYTES = 4_000_000
 
 
 async def text_of(work: Work, version: Version | None) -> str:
@@ -126,30 +128,33 @@ async def list_files(work: Work, path: str = "") -> str:
 @reading_tool
 async def grep(work: Work, pattern: str, path: str = "") -> str:
     """Find the lines that match a regular expression, in any letter case."""
-    import regex
-
-    try:
-        wanted = regex.compile(pattern, regex.I)
-    except regex.error:
-        wanted = regex.compile(regex.escape(pattern), regex.I)
     found: list[str] = []
-    spent = 0.0
-    for version in await _below(work, path):
-        with suppress(Refused):
-            lines = (await text_of(work, version)).splitlines()
-            began = time.monotonic()
-            for number, line in enumerate(lines, 1):
-                try:
-                    match = wanted.search(line, timeout=max(0, GREP_SECONDS - spent - time.monotonic() + began))
-                except TimeoutError:
-                    raise TryAgain("The search took too long. Use a simpler pattern, or a narrower path.") from None
-                if match:
-                    start = max(0, match.start() - 150)
-                    found.append(f"{shown(version.path, work.member)}:{number}: {line[start : start + 400]}")
-                if len(found) == MOST_MATCHES:
-                    return "\n".join([*found, "(There may be more. Narrow the search.)"])
-            spent += time.monotonic() - began
+    async for texts in _batches(work, await _below(work, path)):
+        try:
+            found += await run_isolated(
+                matching_lines, pattern, texts, MOST_MATCHES - len(found), seconds=GREP_SECONDS, memory_mb=GREP_MB
+            )
+        except OverLimit as cause:
+            raise TryAgain(f"The search was stopped: {cause}. Use a simpler pattern, or a narrower path.") from None
+        except (ValueError, KeyError, OverflowError, RecursionError) as error:
+            raise TryAgain(f"That pattern cannot be used ({error}). Use a simpler one.") from None
+        if len(found) == MOST_MATCHES:
+            return "\n".join([*found, "(There may be more. Narrow the search.)"])
     return "\n".join(found) or "No line matches."
+
+
+async def _batches(work: Work, versions: list[Version]) -> AsyncIterator[dict[str, str]]:
+    """The text files among the versions, by name, a few megabytes at a time. There is at least one batch."""
+    texts: dict[str, str] = {}
+    size = 0
+    for version in versions:
+        if size > _BATCH_BYTES:
+            yield texts
+            texts, size = {}, 0
+        with suppress(Refused):
+            texts[shown(version.path, work.member)] = await text_of(work, version)
+            size += version.size
+    yield texts
 
 
 @tool
