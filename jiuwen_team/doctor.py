@@ -106,7 +106,7 @@ async def _stream(team: Team, server: "Server") -> None:
     from jiuwen_bus.replication import compare
 
     with closing(Store.for_reading(team.folder / DATABASE)) as store:
-        if (lacking := store.end() - (await compare(store, server, whole=True) or 0)) > 0:
+        if lacking := len(await compare(store, server, whole=True)):
             raise TeamError(
                 f"{server.address} lacks {counted(lacking, 'record')} of team {team.name}. `run` and `resume` in this "
                 f"folder put them back, and so does: jiuwen-team move --team {team.name} --bus {server.address}"

@@ -117,7 +117,8 @@ class Cli:
         for process in self._processes:
             if process.poll() is None:
                 process.kill()
-                process.communicate()
+            if not process.stderr.closed:
+                print(process.args[3:], process.communicate()[1])  # pytest shows it if the test has failed
 
 
 def task(id, *depends_on, **more):

@@ -56,7 +56,7 @@ async def join(model):
     people = []
 
     def join(thread="ada", **options):
-        people.append(Person(thread, model=model.settings(), web=False, **options))
+        people.append(Person(thread, **{"model": model.settings(), "web": False} | options))
         return people[-1]
 
     yield join
@@ -264,7 +264,7 @@ async def test_stop_reaches_a_goal_that_waits_for_the_last_rounds_memory(ada, mo
 
 async def test_a_spent_budget_is_raised_from_the_conversation(join, model):
     model.script = team_script([task("a"), task("b", "a")])
-    ada = join(limits={"tokens": 10})
+    ada = join(limits={"tokens": 10}, model=model.settings(price={"input": 1, "output": 1}))
     assert "To go on, raise it: /resume --tokens N." in await ada.ask("/mode team Go")
     assert "Write: /resume [--tokens N]" in await ada.ask("/resume with more")
     assert "`tokens`: Input should be greater than 0" in await ada.ask("/resume tokens 0")

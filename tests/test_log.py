@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, aclosing
 
 import pytest
 
-from jiuwen_bus.bus import Bus
+from jiuwen_bus.bus import SNAPSHOT, Bus
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Claimed, Sent, Started
 from jiuwen_bus.home import open_log, read_log
@@ -129,6 +129,6 @@ async def test_a_board_opened_from_a_snapshot_equals_the_folded_one(connect):
         await first.commit(Started(round=1, goal="g" * 40_000, tasks=[Task(id="t", title="", description="")]))
         first.snapshot()
         await first.commit(Sent(sender="user", to=["leader"], text="later"))
-        assert await first.log.last("snapshot.1.board")
+        assert await first.log.last(f"{SNAPSHOT}.board")
         async with Bus.following(await connect(), BOARD) as second:
             assert second.board == first.board

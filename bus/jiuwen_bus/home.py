@@ -98,10 +98,10 @@ async def _find(server: "Server", name: str) -> str:
 
 async def _complete_stream(store: Store, server: "Server", is_copy: bool) -> None:
     """Make sure that the server holds this team's log, and no less of it than team.db does."""
-    from jiuwen_bus.replication import mend, refill
+    from jiuwen_bus.replication import compare, mend, refill
 
     folder, home = store.path.parent, store.fact("bus")
-    if server.address != home and (await server.end(store.team_id) or 0) < store.end():
+    if server.address != home and await compare(store, server):
         raise _elsewhere(folder, home, server.address)
     if is_copy:
         logging.getLogger("jiuwen_team").info("%s is a copy of a team's folder, and now a team of its own.", folder)

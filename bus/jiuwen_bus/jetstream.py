@@ -87,12 +87,10 @@ class JetStreamLog(Log):
 
     async def _restore(self, newest: Record) -> None:
         """Refill the stream from team.db. A process without that waits for one that has it."""
-        if self._copy:
-            await mend(self._copy, self.server)
-        for _ in range(1 if self._copy else _REFILL_SECONDS * 4):
+        for _ in range(2 if self._copy else _REFILL_SECONDS * 4):
             if await holds(self.server, self.team_id, newest):
                 return
-            await asyncio.sleep(0.25)
+            await (mend(self._copy, self.server) if self._copy else asyncio.sleep(0.25))
         raise self._rolled_back()
 
     def _rolled_back(self) -> TeamError:

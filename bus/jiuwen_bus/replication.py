@@ -30,25 +30,28 @@ async def holds(server: Server, team_id: str, record: Record) -> bool:
     return (theirs.subject, theirs.data or b"") == (subject(team_id, record.topic), record.data)
 
 
-async def compare(store: Store, server: Server, *, whole: bool = False) -> int | None:
-    """The stream's last position, or None if there is no stream. Raises Diverged if the two histories differ.
+async def compare(store: Store, server: Server, *, whole: bool = False) -> range:
+    """The positions that team.db has and the stream lacks. Raises Diverged if the two histories differ.
 
     Events carry random ids, so comparing back to the last common event finds a fork. `whole` finds a hole too.
     """
-    end = await server.end(store.team_id)
-    for record in map(store.at, range(min(end or 0, store.end()), 0, -1)):
+    copied = store.end()  # first: another process may be adding to both
+    common = min(copied, await server.end(store.team_id) or 0)
+    if common < copied and await holds(server, store.team_id, store.at(copied)):
+        common = copied  # during an election, a node that is behind may tell the stream's end
+    for record in map(store.at, range(common, 0, -1)):
         if not await holds(server, store.team_id, record):
             raise Diverged(store, server)
         if record.topic.startswith(BOARD) and not whole:
             break
-    return end
+    return range(common + 1, copied + 1)
 
 
 async def refill(store: Store, server: Server, *, whole: bool = False) -> int:
     """Give the stream all that team.db has and it lacks, and return how many records that was."""
-    if (end := await compare(store, server, whole=whole)) is None:
+    lacking = await compare(store, server, whole=whole)
+    if lacking.start == 1 and await server.end(store.team_id) is None:
         await server.create(StoredTeam(store.team_id, store.path.parent.name))
-    lacking = range((end or 0) + 1, store.end() + 1)
     for position, topic, data in map(store.at, lacking):
         # The message id makes a repeat harmless, ours or another process's: positions must stay as they are.
         headers = {"Nats-Msg-Id": str(position), "Nats-Expected-Last-Sequence": str(position - 1)}
