@@ -5,7 +5,7 @@ import re
 _HAN = re.compile("[\u3400-\u9fff]")
 _KANA_OR_HANGUL = re.compile("[\u3041-\u30fa\uac00-\ud7a3]")
 _WORD = re.compile(r"[\u3041-\u30fa\u3400-\u9fff]|[^\W\u3041-\u30fa\u3400-\u9fff]+(?:['.,-][^\W\u3400-\u9fff]+)*")
-_NOT_PROSE = re.compile(r"\[S\d+\]|\]\([^)\s]*\)")
+_NOT_PROSE = re.compile(r"\[S\d+\]|\]\([^)\]\s]*\)")
 
 
 def is_chinese(text: str) -> bool:

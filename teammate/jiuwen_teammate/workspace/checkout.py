@@ -235,8 +235,8 @@ class Checkout:
             missing = [self.root]
         if missing:
             raise TeamError(
-                f"{missing[0]} has been moved or removed, or is a link that leads nowhere. No file was taken for "
-                "deleted. Put it back, or go to where the team is now, and resume."
+                f"{missing[0]} has been moved or removed, or is a link that leads nowhere. No file is lost. "
+                "Put it back, or go to where the team is now, and resume."
             )
 
     def _replace(self, path: str, data: bytes | None) -> None:
