@@ -314,7 +314,7 @@ def test_clutter_is_told_from_documents():
 def test_text_needs_no_extra_and_other_formats_name_it():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["pypdfium2", "mammoth", "pptx", "openpyxl", "xlrd", "bs4", "markdownify", "lxml"]))
+sys.modules.update(dict.fromkeys(["pypdfium2", "mammoth", "pptx", "openpyxl", "xlrd", "lxml"]))
 from jiuwen_teammate.research.documents import read_document
 for name in ("a.txt", "a.md", "a.csv", "a.pdf"):
     print(name, len(read_document(name, b"Text")))

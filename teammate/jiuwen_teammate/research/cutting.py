@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from jiuwen_teammate.research.formats.limits import check_passages
 from jiuwen_teammate.research.passage import Passage
 
 # Sizes are UTF-8 bytes, which weigh both languages alike: 1,350 are about 220 English words or 450 Chinese characters.
@@ -30,16 +31,16 @@ _BORDERS = [
 
 def cut(text: str, place: str = "") -> list[Passage]:
     """Cut plain text or Markdown into passages. Their place is `place`, followed by the heading above them."""
-    return [
-        Passage(", ".join(filter(None, (place, heading))), piece)
-        for heading, blocks in _sections(text)
-        for piece in _pack(blocks)
-    ]
+    passages: list[Passage] = []
+    for heading, blocks in _sections(text):
+        passages += (Passage(", ".join(filter(None, (place, heading))), piece) for piece in _pack(blocks))
+        check_passages(len(passages))
+    return passages
 
 
-def cut_plain(text: str, place: str = "") -> list[Passage]:
+def cut_plain(text: str, place: str = "") -> Iterator[Passage]:
     """Cut paragraphs and tables that all have one place, such as a page. Here `#` starts no heading."""
-    return [Passage(place, piece) for piece in _pack(filter(str.strip, text.split("\n\n")))]
+    return (Passage(place, piece) for piece in _pack(filter(str.strip, text.split("\n\n"))))
 
 
 def _size(text: str) -> int:
@@ -98,7 +99,7 @@ def _pack(blocks: Iterable[str]) -> Iterator[str]:
     held = caption = ""
     for block in blocks:
         lines = block.split("\n")
-        is_table = len(lines) > 2 and _TABLE_RULE.fullmatch(lines[1]) and _size(lines[0]) < MAX_ROW
+        is_table = len(lines) > 2 and _is_table_head(lines[0], lines[1])
         if _size(joined := _join(held, block)) <= MOST:
             pieces = [joined]
         elif is_table:
@@ -114,6 +115,11 @@ def _pack(blocks: Iterable[str]) -> Iterator[str]:
         caption = "" if is_table else next((text for text in above if _size(text) < MAX_CAPTION), "")
     if held := held.strip():
         yield held
+
+
+def _is_table_head(header: str, rule: str) -> bool:
+    """Whether two lines start a table, and are short enough to be repeated in each of its passages."""
+    return bool(_TABLE_RULE.fullmatch(rule)) and _size(header) < MAX_ROW and len(rule) < 2 * MAX_ROW
 
 
 def _join(first: str, second: str) -> str:

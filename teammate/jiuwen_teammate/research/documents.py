@@ -2,7 +2,7 @@
 
 import logging
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from io import BytesIO
 from pathlib import PurePath
 
@@ -10,6 +10,7 @@ from jiuwen_bus.errors import TeamError, needs_extra
 from jiuwen_teammate.decoding import Unreadable, decode
 from jiuwen_teammate.research.cutting import cut
 from jiuwen_teammate.research.formats import markup, pdf, sheets, slides
+from jiuwen_teammate.research.formats.limits import TextLimit, check_passages
 from jiuwen_teammate.research.passage import Passage
 
 logger = logging.getLogger("jiuwen_team")
@@ -19,20 +20,20 @@ MAX_UNPACKED_MB = 200
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def _read_text(data: bytes) -> list[Passage]:
+def _read_text(data: bytes, limit: TextLimit) -> Iterable[Passage]:
     return cut(decode(data))
 
 
-def _read_excel(data: bytes) -> list[Passage]:
+def _read_excel(data: bytes, limit: TextLimit) -> Iterable[Passage]:
     """Web sites hand out workbooks, web pages and CSV alike under Excel's endings, and Excel opens them all."""
     if data.startswith(_ZIP):
-        return sheets.read_xlsx(data)
+        return sheets.read_xlsx(data, limit)
     if data.startswith(_OLD_OFFICE):
-        return sheets.read_xls(data)
-    return markup.read_html(data) if decode(data).lstrip().startswith("<") else sheets.read_csv(data)
+        return sheets.read_xls(data, limit)
+    return markup.read_html(data, limit) if decode(data).lstrip().startswith("<") else sheets.read_csv(data, limit)
 
 
-_READERS: dict[str, Callable[[bytes], list[Passage]]] = {
+_READERS: dict[str, Callable[[bytes, TextLimit], Iterable[Passage]]] = {
     ".pdf": pdf.read_pdf,
     ".docx": markup.read_word,
     ".pptx": slides.read_slides,
@@ -67,8 +68,8 @@ def read_document(name: str, data: bytes) -> list[Passage]:
     try:
         _check_container(data)
         with needs_extra("documents", f"Reading {ending} files"):
-            passages = _READERS[ending](data)
-    except (Unreadable, TeamError):
+            passages = _collect(_READERS[ending](data, TextLimit(len(data))), TextLimit(len(data)))
+    except (Unreadable, TeamError, MemoryError):
         raise
     except Exception as error:  # the parsers fail on damaged files in every way there is
         detail = " ".join(str(error).split())[:120] or type(error).__name__
@@ -78,6 +79,16 @@ def read_document(name: str, data: bytes) -> list[Passage]:
     if len(pictures) == len(passages):
         raise Unreadable("it holds no text")
     return [passage for passage in passages if passage.text]
+
+
+def _collect(passages: Iterable[Passage], limit: TextLimit) -> list[Passage]:
+    """Passages get a count of their own, since they repeat places and tables' headers that a reader counts once."""
+    collected = []
+    for passage in passages:
+        collected.append(passage)
+        limit.count(len(passage.place) + len(passage.text))
+        check_passages(len(collected))
+    return collected
 
 
 def _check_container(data: bytes) -> None:

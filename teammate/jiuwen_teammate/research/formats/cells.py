@@ -13,11 +13,14 @@ _EXPONENT_OR_FRACTION = re.compile(r"[0#][eE][-+]|[?#]/[?#\d]")
 _COMPARE = {"<": lt, "<=": le, ">": gt, ">=": ge, "=": eq, "<>": ne}
 _DIGITS = {"0", "#", "?"}
 _GENERAL = {"general", "g/通用格式", "@"}
+_LONGEST_FORMAT = 255  # Excel takes no longer one, and every cell pays for its format's length
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
 def shown(value: object, number_format: str = "General") -> str:
     """Dates are given as 2024-03-01, whatever their format, and no number gets an exponent."""
+    if len(number_format) > _LONGEST_FORMAT:
+        number_format = "General"
     match value:
         case None:
             return ""

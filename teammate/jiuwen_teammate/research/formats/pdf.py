@@ -10,6 +10,7 @@ from typing import Any
 
 from jiuwen_teammate.decoding import Unreadable
 from jiuwen_teammate.research.cutting import cut_plain
+from jiuwen_teammate.research.formats.limits import TextLimit
 from jiuwen_teammate.research.passage import Passage
 
 _PDFIUM = threading.Lock()  # it must not be entered by two threads, even for different documents
@@ -22,7 +23,7 @@ _LOOK_ALIKES = {
 _CHINESE_WRAP = re.compile("[\u4e00-\u9fff，、][\u4e00-\u9fff]")
 
 
-def read_pdf(data: bytes) -> list[Passage]:
+def read_pdf(data: bytes, limit: TextLimit) -> list[Passage]:
     """A page that is a picture gives a passage with no text."""
     import pypdfium2 as pdfium
 
@@ -38,6 +39,7 @@ def read_pdf(data: bytes) -> list[Passage]:
             for number, page in enumerate(document, 1):
                 with closing(page):
                     texts.append(text := _text(page.get_textpage()))
+                    limit.count(len(text))
                     if len(text.strip()) < _STAMP and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
                         scanned.add(number)
     if scanned and all(len(text.strip()) < _STAMP for text in texts):

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from io import BytesIO, StringIO
 from itertools import islice
@@ -12,15 +12,16 @@ from typing import Any
 from jiuwen_teammate.decoding import Unreadable, decode
 from jiuwen_teammate.research.cutting import cut_plain
 from jiuwen_teammate.research.formats.cells import shown
+from jiuwen_teammate.research.formats.limits import TextLimit
 from jiuwen_teammate.research.formats.tables import Row, to_markdown
 from jiuwen_teammate.research.passage import Passage
 
-MAX_CELLS = 5_000_000  # in one sheet, with the empty ones between them
+_LAST_ROW = 1_048_576  # of a sheet in Excel
 # Chinese Excel has built-in date formats that a file names by number alone, and that openpyxl takes for numbers.
 _CHINESE_DATES = dict.fromkeys([*range(27, 37), *range(50, 59)], "ymd") | dict.fromkeys([27, 36, 50, 52, 57], "ym")
 
 
-def read_xlsx(data: bytes) -> list[Passage]:
+def read_xlsx(data: bytes, limit: TextLimit) -> Iterator[Passage]:
     from openpyxl import load_workbook
     from openpyxl.utils.datetime import from_excel
 
@@ -31,17 +32,20 @@ def read_xlsx(data: bytes) -> list[Passage]:
             return shown(from_excel(cell.value, book.epoch), date_format)
         return shown(cell.value, cell.number_format)
 
-    passages = []
+    def rows(sheet: Any) -> Iterator[Row]:
+        sheet.reset_dimensions()  # some programs state a wrong size, and rows beyond it would be lost
+        for number, row in enumerate(sheet.iter_rows(), 1):  # with every row that the file leaves out
+            if number > _LAST_ROW:
+                raise Unreadable(f"sheet {sheet.title} has more than {_LAST_ROW:,} rows")
+            yield list(map(show, row))
+
     book: Any = load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)
     with closing(book):
         for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some programs state a wrong size, and rows beyond it would be lost
-            rows = (list(map(show, row)) for row in sheet.iter_rows())
-            passages += _cut_rows(rows, f"sheet {sheet.title}")
-    return passages
+            yield from _cut_rows(rows(sheet), f"sheet {sheet.title}", limit)
 
 
-def read_xls(data: bytes) -> list[Passage]:
+def read_xls(data: bytes, limit: TextLimit) -> Iterator[Passage]:
     import xlrd
 
     try:
@@ -63,21 +67,18 @@ def read_xls(data: bytes) -> list[Passage]:
         key = book.xf_list[cell.xf_index].format_key
         return shown(value, getattr(book.format_map.get(key), "format_str", None) or _CHINESE_DATES.get(key, ""))
 
-    return [
-        passage
-        for sheet in book.sheets()
-        for passage in _cut_rows((list(map(show, row)) for row in sheet.get_rows()), f"sheet {sheet.name}")
-    ]
+    for sheet in book.sheets():
+        yield from _cut_rows((list(map(show, row)) for row in sheet.get_rows()), f"sheet {sheet.name}", limit)
 
 
-def read_csv(data: bytes) -> list[Passage]:
+def read_csv(data: bytes, limit: TextLimit) -> Iterator[Passage]:
     text = decode(data)
     if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to name the separator
         separator, text = stated[1], text[stated.end() :]
     else:
         separator = max("\t;|,", key=lambda candidate: _evenness(text[:100_000], candidate))
     try:
-        return _cut_rows(_csv_rows(text, separator), "")
+        return _cut_rows(_csv_rows(text, separator), "", limit)
     except csv.Error as error:
         raise Unreadable(f"a cell does not end; look for a quotation mark that is never closed ({error})") from error
 
@@ -94,13 +95,5 @@ def _evenness(text: str, separator: str) -> int:
     return max(widths.values(), default=0)
 
 
-def _cut_rows(rows: Iterable[Row], place: str) -> list[Passage]:
-    kept: list[Row] = []
-    width = height = 0
-    for row in rows:
-        width, height = max(width, len(row)), height + bool(row)
-        if width * height > MAX_CELLS:
-            raise Unreadable(f"{place or 'it'} has more than {MAX_CELLS:,} cells")
-        if row or (kept and kept[-1]):
-            kept.append(row)
-    return cut_plain(to_markdown(kept), place)
+def _cut_rows(rows: Iterator[Row], place: str, limit: TextLimit) -> Iterator[Passage]:
+    return cut_plain(to_markdown(rows, limit, place or "it"), place)

@@ -2,41 +2,44 @@
 
 from collections.abc import Iterable, Iterator
 from io import BytesIO
+from itertools import groupby
 from typing import Any
 
 from jiuwen_teammate.research.cutting import cut_plain
 from jiuwen_teammate.research.formats.cells import shown
+from jiuwen_teammate.research.formats.limits import TextLimit, check_cells
 from jiuwen_teammate.research.formats.tables import to_markdown
 from jiuwen_teammate.research.passage import Passage
 
 
-def read_slides(data: bytes) -> list[Passage]:
+def read_slides(data: bytes, limit: TextLimit) -> Iterator[Passage]:
     from pptx import Presentation
 
-    passages = []
     for number, slide in enumerate(Presentation(BytesIO(data)).slides, 1):
-        blocks = list(_blocks(slide.shapes))
+        blocks = list(_blocks(slide.shapes, limit))
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame):
             blocks.append(notes.text)
-        passages += cut_plain("\n\n".join(blocks).replace("\v", "\n"), f"slide {number}")  # \v is a line break
-    return passages
+        yield from cut_plain("\n\n".join(blocks).replace("\v", "\n"), f"slide {number}")  # \v is a line break
 
 
-def _blocks(shapes: Iterable[Any]) -> Iterator[str]:
+def _blocks(shapes: Iterable[Any], limit: TextLimit) -> Iterator[str]:
     for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
         if hasattr(shape, "shapes"):  # a group
-            yield from _blocks(shape.shapes)
+            yield from _blocks(shape.shapes, limit)
         elif shape.has_text_frame:
             yield shape.text_frame.text
         elif getattr(shape, "has_table", False):
-            yield to_markdown([cell.text for cell in row.cells] for row in shape.table.rows)
+            # Not by `table.rows`, which lists all rows again for each one.
+            rows = groupby(shape.table.iter_cells(), lambda cell: cell._tc.getparent())
+            yield to_markdown(([cell.text for cell in row] for _, row in rows), limit)
         elif getattr(shape, "has_chart", False):
-            yield _chart(shape.chart.element)
+            yield _chart(shape.chart.element, limit)
 
 
-def _chart(chart: Any) -> str:
+def _chart(chart: Any, limit: TextLimit) -> str:
     """A chart's titles and data. Read from the XML, as python-pptx knows neither 3-D plots nor number formats."""
     titles = ["".join(title.itertext("{*}t", "{*}v")) for title in chart.iter("{*}title")]
+    limit.count(sum(map(len, titles)))  # many shapes may show one chart
     header, rows = [""], dict[int, list[str]]()
     all_series = list(chart.iter("{*}ser"))
     for column, series in enumerate(all_series, 1):
@@ -44,9 +47,11 @@ def _chart(chart: Any) -> str:
         for at, tags in ((0, ("cat", "xVal")), (column, ("val", "yVal"))):
             for part in (part for tag in tags for part in series.findall(f"{{*}}{tag}")):
                 for index, text in _points(part, series.find("{*}dLbls/{*}numFmt") if at else None):
-                    row = rows.setdefault(index, [""] * (len(all_series) + 1))
-                    row[at] = row[at] or text
-    return "\n".join([*titles, "", to_markdown([header, *(rows[index] for index in sorted(rows))])])
+                    if index not in rows:
+                        check_cells(len(rows) * len(all_series), "a chart")
+                        rows[index] = [""] * (len(all_series) + 1)
+                    rows[index][at] = rows[index][at] or text
+    return "\n".join([*titles, "", to_markdown([header, *(rows[index] for index in sorted(rows))], limit)])
 
 
 def _points(part: Any, label_format: Any) -> Iterator[tuple[int, str]]:

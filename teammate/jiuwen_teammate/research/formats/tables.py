@@ -3,14 +3,30 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from jiuwen_teammate.research.formats.limits import TextLimit, check_cells
+
 Row = list[str]
 
 _FIGURE = re.compile(r"(?!(?:19|20)\d\d$)[-+−($€£¥￥ ]*\d[\d.,' ]*[%)$€£]?")  # a year may head a column
 
 
-def to_markdown(rows: Iterable[Sequence[str]]) -> str:
-    tidy = ([" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in rows)
-    return "\n\n".join(map(_render, _tables(tidy)))
+def to_markdown(rows: Iterable[Sequence[str]], limit: TextLimit, name: str = "a table") -> str:
+    """`name` is what a refusal calls the rows."""
+    return "\n\n".join(_render(table, limit) for table in _tables(_tidy(rows, limit, name)))
+
+
+def _tidy(rows: Iterable[Sequence[str]], limit: TextLimit, name: str) -> Iterator[Row]:
+    """The rows with each cell on one line, and with one empty row for each gap."""
+    width = height = 0
+    follows_text = False
+    for row in rows:
+        width, height = max(width, len(row)), height + bool(row)
+        check_cells(width * height, name)
+        limit.count(sum(map(len, row)))
+        tidy = [" ".join(cell.split()).replace("|", "\\|") for cell in row] if any(row) else []
+        if any(tidy) or follows_text:
+            yield tidy
+        follows_text = any(tidy)
 
 
 def _filled(row: Row) -> int:
@@ -40,8 +56,9 @@ def _tables(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield table
 
 
-def _render(rows: list[Row]) -> str:
+def _render(rows: list[Row], limit: TextLimit) -> str:
     used = sorted({column for row in rows for column, cell in enumerate(row) if cell})
+    limit.count(len(rows) * len(used))  # the borders, which empty cells have too
     rows = [[row[column] if column < len(row) else "" for column in used] for row in rows]
     widest = max(map(_filled, rows[:20]))
     # The header is the first row that is about as full as the others, or else the one above the first figures.
@@ -50,10 +67,10 @@ def _render(rows: list[Row]) -> str:
         top -= 1
     header, *body = rows[top:]
     if len(body) > 1 and _is_second_header(header, body[0]) and _has_figures(body[1]):
-        header = _join_headers(header, body.pop(0))
+        header = _join_headers(header, body.pop(0), limit)
     elif top and _filled(rows[top - 1]) > 1 and _is_second_header(rows[top - 1], header) and not header[0]:
         top -= 1
-        header = _join_headers(rows[top], header)
+        header = _join_headers(rows[top], header, limit)
     caption = "\n".join("; ".join(filter(None, row)) for row in rows[:top])
     table = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(used), *body))
     return f"{caption}\n\n{table}".lstrip()
@@ -65,9 +82,10 @@ def _is_second_header(header: Row, row: Row) -> bool:
     return (spans or not row[0]) and not _has_figures(row)
 
 
-def _join_headers(upper: Row, lower: Row) -> Row:
+def _join_headers(upper: Row, lower: Row, limit: TextLimit) -> Row:
     joined, spanning = [], ""
     for above, below in zip(upper, lower, strict=True):
         spanning = above or spanning
+        limit.count(len(spanning) - len(above))
         joined.append(" ".join(dict.fromkeys(filter(None, (spanning, below)))))
     return joined
