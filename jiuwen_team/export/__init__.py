@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Literal, get_args
+from urllib.parse import unquote
 
 from jiuwen_bus.errors import UsageError, needs_extra
 from jiuwen_team.export import html
@@ -12,8 +13,13 @@ from jiuwen_teammate.research.passage import Evidence
 Format = Literal["html", "docx", "pdf"]
 
 
-def export(markdown: str, format: Format, passages: Mapping[int, Evidence], image: ImageSource) -> bytes:
-    """`passages` maps a citation's number to its passage. `image` gives a workspace file's bytes, or None."""
+def export(
+    markdown: str, format: Format, passages: Mapping[int, Evidence], image: ImageSource, scratch: str | None = None
+) -> bytes:
+    """`passages` maps a citation's number to its passage. `image` gives a workspace file's bytes, or None.
+
+    Temporary files go into the folder `scratch`, if one is named.
+    """
     if format == "html":
         return html.page(parse(markdown, passages, image), passages).encode()
     if format == "docx":
@@ -23,8 +29,15 @@ def export(markdown: str, format: Format, passages: Mapping[int, Evidence], imag
     if format == "pdf":
         with needs_extra("export", "Export to PDF"):
             from jiuwen_team.export import pdf, pictures
-        return pdf.write(parse(markdown, passages, pictures.printable(image)))
+        return pdf.write(parse(markdown, passages, pictures.printable(image)), scratch)
     raise UsageError(f"There is no export to {format!r}; choose one of {', '.join(get_args(Format))}.")
+
+
+def export_with_pictures(
+    markdown: str, format: Format, passages: Mapping[int, Evidence], pictures: Mapping[str, bytes], scratch: str
+) -> bytes:
+    """The same as `export`, with arguments that can be sent to a child process. `pictures` maps a path to its bytes."""
+    return export(markdown, format, passages, lambda source: pictures.get(unquote(source)), scratch)
 
 
 def html_body(markdown: str, passages: Mapping[int, Evidence], image: ImageSource) -> str:

@@ -6,12 +6,14 @@ from html import escape
 from importlib.resources import files
 from typing import assert_never
 
+from jiuwen_bus.errors import UsageError
 from jiuwen_team.export import document as doc
 from jiuwen_teammate.research.passage import Evidence
 
 # All text is escaped. The policy is a second guard, which the browser keeps.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 LONGEST_CARD = 2000  # characters of a passage repeated at each citation; its reference holds all of it
+MOST_REPEATED_MB = 100  # of passages and pictures that a page holds more than once
 
 
 def stylesheet() -> str:
@@ -56,6 +58,20 @@ def _text(text: str) -> str:
 class _Writer:
     def __init__(self, passages: Mapping[int, Evidence]) -> None:
         self.passages = passages
+        self.embedded: set[str] = set()
+        self.repeated = 0
+
+    def embed(self, content: str) -> str:
+        """A few characters of Markdown repeat a whole passage or picture, so the repeats are counted."""
+        if content in self.embedded:
+            self.repeated += len(content)
+        self.embedded.add(content)
+        if self.repeated > MOST_REPEATED_MB * 2**20:
+            raise UsageError(
+                f"As HTML, the report would repeat more than {MOST_REPEATED_MB} MB of pictures and cited passages. "
+                "Export it to PDF or Word instead."
+            )
+        return content
 
     def blocks(self, blocks: list[doc.Block]) -> str:
         return "\n".join(map(self.block, blocks))
@@ -67,7 +83,7 @@ class _Writer:
             case doc.Paragraph(spans):
                 return f"<p>{self.spans(spans)}</p>"
             case doc.Figure(picture, media_type, caption):
-                source = f"data:{media_type};base64,{b64encode(picture).decode()}"
+                source = self.embed(f"data:{media_type};base64,{b64encode(picture).decode()}")
                 image = f'<img src="{source}" alt="{escape(doc.plain(caption))}">'
                 return f"<figure>{image}<figcaption>{self.spans(caption)}</figcaption></figure>"
             case doc.Code(text):
@@ -122,4 +138,4 @@ class _Writer:
             return ""
         source = " · ".join(filter(None, (passage.origin, passage.place, passage.date)))
         text = passage.text[:LONGEST_CARD] + ("…" if len(passage.text) > LONGEST_CARD else "")
-        return f'<span class="passage" role="tooltip"><b>{_text(source)}</b> {_text(text)}</span>'
+        return self.embed(f'<span class="passage" role="tooltip"><b>{_text(source)}</b> {_text(text)}</span>')

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, table
+from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
@@ -22,6 +24,8 @@ MARKS: dict[str, Role] = {
 }
 _MARKER = re.compile("|".join([r"\[[1-9][0-9]{0,5}\]", r"<[bB][rR] ?/?>", *map(re.escape, MARKS)]))
 _YEAR_LINK = re.compile(r"\[(19|20)\d\d\]\(http")
+_DEEPEST_BRACKETS = 10
+_SPARE_TOKENS = 10_000  # for the cells that short rows leave out
 
 
 def tokenize(markdown: str) -> list[Token]:
@@ -29,7 +33,19 @@ def tokenize(markdown: str) -> list[Token]:
     parser = MarkdownIt("js-default", {"html": False}).disable("reference")
     parser.inline.ruler.before("link", "marker", _marker)
     parser.inline.ruler.at("emphasis", _emphasis)
+    parser.block.ruler.at("table", _table, {"alt": ["paragraph", "reference"]})
+    parser.core.ruler.before("inline", "limit_brackets", _limit_brackets)
     return parser.parse(clean(markdown))
+
+
+def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Short rows are filled up with cells. Once there are far more cells than characters, further tables stay text."""
+    return len(state.tokens) < 3 * len(state.src) + _SPARE_TOKENS and table(state, start, end, silent)
+
+
+def _limit_brackets(state: StateCore) -> None:
+    """Each `[` is searched for a link to the depth that is allowed. Blocks, which are parsed by now, may go deeper."""
+    state.md.options["maxNesting"] = _DEEPEST_BRACKETS
 
 
 def _marker(state: StateInline, silent: bool) -> bool:

@@ -1,6 +1,7 @@
 """From Markdown to a report: blocks, anchors, contents, references and pictures."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -35,12 +36,13 @@ def _find_targets(tokens: list[Token], passages: Mapping[int, Evidence]) -> Targ
     """Note anchors and special lines on their tokens. Anchors are ours, so no text chooses an id or a bookmark."""
     headings: dict[str, str] = {}
     references: dict[int, Token] = {}
+    suffixes: dict[str, Iterator[int]] = defaultdict(count)  # by slug, those that have not been tried
     section = ""
     for index, token in enumerate(tokens):
         if token.type == "heading_open":
             section = doc.plain(spans(tokens[index + 1], Targets({}, {}, ()))).lower()
             stem = slug(section)
-            free = next(name for n in count() if (name := f"{stem}-{n}" if n else stem) not in headings)
+            free = next(name for n in suffixes[stem] if (name := f"{stem}-{n}" if n else stem) not in headings)
             headings[free] = token.meta["anchor"] = f"section_{len(headings) + 1}"
         elif token.type == "bullet_list_open" and token.level == 0:
             token.meta["section"] = section

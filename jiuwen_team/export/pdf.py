@@ -13,9 +13,9 @@ from jiuwen_team.export import document as doc
 from jiuwen_teammate.research.fonts import choose_fonts
 
 
-def write(report: doc.Report) -> bytes:
+def write(report: doc.Report, scratch: str | None) -> bytes:
     # Typst can read nothing outside its root, which holds only what is put there now.
-    with TemporaryDirectory(prefix="jiuwen-export-") as folder:
+    with TemporaryDirectory(prefix="jiuwen-export-", dir=scratch) as folder:
         root = Path(folder)
         names: dict[bytes, str] = {}
 

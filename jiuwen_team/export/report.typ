@@ -55,9 +55,11 @@
 #let grid-of(it) = {
   set text(it.size * 1pt)
   set par(justify: false, leading: 0.55em)
+  // Typst hashes all that a function captures, so one that is made for each row must not capture the whole table.
+  let (size, widths) = (it.size, it.widths)
   // A row stays on one page, unless it may be too tall for any.
   let row(cells) = {
-    let tall = cells.zip(it.widths).any(((cell, width)) => cell.map(s => s.text.len() * it.size / width + s.text.matches("\n").len()).sum(default: 0) > 25)
+    let tall = cells.zip(widths).any(((cell, width)) => cell.map(s => s.text.len() * size / width + s.text.matches("\n").len()).sum(default: 0) > 25)
     cells.map(cell => table.cell(breakable: tall, spans(cell)))
   }
   block(spacing: 1.6em, table(
@@ -85,7 +87,9 @@
     figure(image(it.picture, width: calc.min(it.width / 453, 1) * 100%, alt: alt), numbering: none, caption: if alt != none { spans(it.caption) })
   } else if it.type == "Code" {
     set par(justify: false, leading: 0.6em)
-    block(width: 100%, fill: tint, inset: 9pt, raw(it.text, block: true))
+    // The time to set a block of code grows with the square of its length, so a long one is set in parts.
+    let parts = it.text.split("\n").chunks(200).map(lines => raw(lines.join("\n"), block: true))
+    block(width: 100%, fill: tint, inset: 9pt, { set block(spacing: 0.6em); parts.join() })
   } else if it.type == "Quote" {
     block(stroke: (left: 2pt + rule), inset: (left: 10pt, y: 3pt), text(grey, blocks(it.blocks)))
   } else if it.type == "Listing" {

@@ -2,12 +2,15 @@
 
 import io
 from itertools import count
-from typing import assert_never
+from typing import Any, assert_never
 
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml.ns import qn
+from docx.oxml.shape import CT_Inline
+from docx.oxml.table import CT_Tbl
 from docx.shared import Pt
+from docx.table import Table
 from docx.text.paragraph import Paragraph
 
 from jiuwen_team.export import columns, pictures
@@ -22,15 +25,20 @@ def write(report: doc.Report) -> bytes:
     writer = _Writer(report)
     for block in report.blocks:
         writer.block(block, "Normal", 0)
+    writer.document.element.body.remove(writer.end._p)
     saved = io.BytesIO()
     writer.document.save(saved)
     return saved.getvalue()
 
 
 class _Writer:
+    """python-docx searches the whole document to append a block or to choose an id, so this class does both itself."""
+
     def __init__(self, report: doc.Report) -> None:
         self.document = blank(report)
+        self.end = self.document.add_paragraph()  # blocks go in before it
         self.ids = count(1)
+        self.links: dict[str, str] = {}  # the id of each address
 
     def block(self, block: doc.Block, style: str, depth: int) -> None:
         """Add a block, inside `depth` lists. Its plain paragraphs take `style`."""
@@ -42,9 +50,12 @@ class _Writer:
             case doc.Figure(picture, _, caption):
                 paragraph = self.paragraph([], "Figure", depth)
                 width = min(pictures.printed_width(picture), pictures.WIDTH - depth * INDENT)
-                shape = paragraph.add_run().add_picture(io.BytesIO(picture), Pt(width))
-                shape._inline.docPr.set("descr", doc.plain(caption))
-                shape._inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice pushes it off centre
+                picture_id, image = self.document.part.get_or_add_image(io.BytesIO(picture))
+                size = image.scaled_dimensions(Pt(width))
+                shape = CT_Inline.new_pic_inline(next(self.ids), picture_id, image.filename, *size)
+                paragraph.add_run()._r.add_drawing(shape)
+                shape.docPr.set("descr", doc.plain(caption))
+                shape.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice pushes it off centre
                 if caption:
                     paragraph.paragraph_format.keep_with_next = True
                     self.paragraph(caption, "caption", depth)
@@ -69,7 +80,7 @@ class _Writer:
                 assert_never(block)
 
     def paragraph(self, spans: list[doc.Span], style: str, depth: int) -> Paragraph:
-        paragraph = self.document.add_paragraph()
+        paragraph = self.end.insert_paragraph_before()
         self.fill(paragraph, spans, style)
         if depth:
             paragraph.paragraph_format.left_indent = Pt(depth * INDENT)
@@ -89,9 +100,15 @@ class _Writer:
                 if span.link.startswith("#"):
                     link.set(qn("w:anchor"), span.link[1:])
                 else:
-                    link.set(qn("r:id"), paragraph.part.relate_to(span.link, RELATIONSHIP_TYPE.HYPERLINK, True))
+                    link.set(qn("r:id"), self.link_id(span.link))
                 paragraph._p.append(link)
                 link.append(run._r)
+
+    def link_id(self, address: str) -> str:
+        if address not in self.links:
+            self.links[address] = f"link{len(self.links)}"
+            self.document.part.rels.add_relationship(RELATIONSHIP_TYPE.HYPERLINK, address, self.links[address], True)
+        return self.links[address]
 
     def bookmark(self, paragraph: Paragraph, anchor: str) -> None:
         number = next(self.ids)
@@ -120,7 +137,8 @@ class _Writer:
 
     def table(self, table: doc.Table) -> None:
         size, widths = columns.fit(table, pictures.WIDTH)
-        grid = self.document.add_table(0, len(widths))
+        grid: Any = Table(CT_Tbl.new_tbl(0, len(widths), Pt(pictures.WIDTH)), self.document)
+        self.end._p.addprevious(grid._tbl)
         grid._tbl.tblStyle_val = style_id("Report Table")
         grid.autofit = False
         for column, width in zip(grid.columns, widths, strict=True):

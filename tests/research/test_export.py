@@ -5,11 +5,13 @@ import re
 import subprocess
 import sys
 import zipfile
+from itertools import pairwise
 from typing import NamedTuple
 
 import lxml.etree
 import lxml.html
 import pypdf
+import pypdfium2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -325,3 +327,47 @@ for format in ("docx", "pdf"):
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output.count("UsageError") == output.count("jiuwen-team[export]") == 2
+
+
+@each_format
+def test_a_table_of_thousands_of_rows_is_exported_whole(format):
+    data = export("|Maker|Sales|\n|-|-|\n" + "".join(f"|M{n}|{n}.5|\n" for n in range(4000)), format, {}, FILES.get)
+    if format == "pdf":
+        text = squeeze("".join(page.get_textpage().get_text_range() for page in pypdfium2.PdfDocument(data)))
+    else:
+        text = {"html": read_html, "docx": read_docx}[format](data).text
+    assert re.findall(r"M(\d+)\1\.5", text) == [str(n) for n in range(4000)]
+
+
+def test_long_code_in_a_pdf_keeps_its_lines_evenly_spaced():
+    data = export("```\n" + "".join(f"line{n}\n" for n in range(450)) + "```", "pdf", {}, FILES.get)
+    assert read_pdf(data).text == "".join(f"line{n}" for n in range(450))
+    steps = set()
+    for page in pypdfium2.PdfDocument(data):
+        text = page.get_textpage()
+        heights = [text.get_charbox(found.start())[1] for found in re.finditer("line", text.get_text_range())]
+        steps |= {round(above - below, 1) for above, below in pairwise(heights)}
+    assert len(steps) == 1
+
+
+def test_word_keeps_many_links_tables_and_pictures_in_order():
+    parts = (f"[a{n}](https://example.com/{n % 50})\n\n|t{n}|\n|-|\n\n![](charts/a.png)\n\n" for n in range(100))
+    data = export("".join(parts), "docx", {}, FILES.get)
+    addresses = {f"https://example.com/{n}" for n in range(50)}
+    assert read_docx(data) == Shown("".join(f"a{n}t{n}" for n in range(100)), 100, addresses, 0)
+    assert len(set(word_part(data)("//*[local-name()='docPr']/@id"))) == 100
+
+
+def test_thousands_of_headings_of_one_name_can_be_linked():
+    page = body("[last](#a-4999)\n\n" + "## A\n" * 5000)
+    assert page.get_element_by_id(page.xpath("//@href")[0][1:]) is page.xpath("//h2")[-1]
+
+
+def test_tables_of_left_out_cells_do_not_grow_without_end():
+    page = html_body(("|a" * 100 + "|\n" + "|-" * 100 + "|\n" + "|b\n" * 100 + "\n") * 20, {}, FILES.get)
+    assert page.count("<table>") == 2 and page.count("|b") == 18 * 100
+
+
+def test_html_that_would_repeat_a_picture_beyond_the_limit_is_refused():
+    with pytest.raises(UsageError, match="repeat more than 100 MB"):
+        export("![a](a.png)" * 1000, "html", {}, lambda _: picture() + bytes(2**20))
