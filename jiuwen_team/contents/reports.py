@@ -3,18 +3,23 @@
 import posixpath
 import re
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.state import Version
 from jiuwen_team.contents.workspace import Workspace
-from jiuwen_team.export import Format, export
-from jiuwen_teammate.concurrency import in_thread
+from jiuwen_team.export import Format, export_with_pictures
+from jiuwen_teammate.isolation import OverLimit, run_isolated
 from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.research.checking.citations import cited_ids, number, references, unnumber
 from jiuwen_teammate.research.library import Library
 from jiuwen_teammate.research.passage import Evidence
 from jiuwen_teammate.workspace.paths import Refused, locate, shown
+
+EXPORT_SECONDS, EXPORT_MEMORY_MB = 120, 3072
+# A caption ends before the next picture starts, or a line full of "![" would be searched once for each.
+_PICTURE = re.compile(r"!\[(?:(?!!\[).)*?\]\(<?([^)>\s]+)")
 
 
 def last_report(workspace: Workspace) -> str:
@@ -38,11 +43,14 @@ async def readable(workspace: Workspace, version: Version) -> tuple[str, dict[in
     ledger = await Library(workspace.files.bus, None).look_up(cited_ids(unnumber(text)))
     text = number(text, ledger, is_chinese(text))
     pictures = {}
-    for source in set(re.findall(r"!\[[^\n]*?\]\(<?([^)>\s]+)", text)):
+    loaded: dict[str, bytes] = {}  # by path in the workspace, which a document may spell in many ways
+    for source in set(_PICTURE.findall(text)):
         for path in (posixpath.join(posixpath.dirname(shown(version.path)), unquote(source)), unquote(source)):
             with suppress(Refused):
                 if picture := workspace.files.version(locate(path)):
-                    pictures[unquote(source)] = await workspace.files.data(picture)
+                    if picture.path not in loaded:
+                        loaded[picture.path] = await workspace.files.data(picture)
+                    pictures[unquote(source)] = loaded[picture.path]
                     break
     return text, {n: ledger[id] for n, id in references(text).items() if id in ledger}, pictures
 
@@ -51,4 +59,12 @@ async def export_file(workspace: Workspace, path: str, format: Format) -> bytes:
     if not (version := workspace.find(path)).blob:
         raise UsageError(f"{path} has been deleted. `files history` shows the versions that can be restored.")
     text, passages, pictures = await readable(workspace, version)
-    return await in_thread(lambda: export(text, format, passages, lambda source: pictures.get(unquote(source))))
+    try:
+        # The folder is ours to remove, since a child that is stopped cannot tidy up.
+        with TemporaryDirectory(prefix="jiuwen-export-", ignore_cleanup_errors=True) as scratch:
+            arguments = (text, format, passages, pictures, scratch)
+            return await run_isolated(
+                export_with_pictures, *arguments, seconds=EXPORT_SECONDS, memory_mb=EXPORT_MEMORY_MB
+            )
+    except OverLimit as cause:
+        raise UsageError(f"{path} cannot be exported: {cause}. Split it, or choose another format.") from None

@@ -6,6 +6,7 @@ are pickled, but they only cross the pipes between us and our own children, and 
 """
 
 import ctypes
+import gc
 import logging
 import os
 import pickle
@@ -244,6 +245,7 @@ def serve() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(50_000)  # at the usual 700, a parser spends much of its time on collecting its growing tree
     parent = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what a library prints must not get among the messages
     logger.addHandler(_Forwarder(parent))

@@ -1,4 +1,5 @@
 import random
+import re
 import subprocess
 import sys
 import zipfile
@@ -9,6 +10,7 @@ import docx
 import openpyxl
 import pptx
 import pytest
+import xlsxwriter
 import xlwt
 from PIL import Image
 from pptx.chart.data import CategoryChartData
@@ -20,6 +22,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 from jiuwen_teammate.decoding import Unreadable
 from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, is_clutter, read_document
+from jiuwen_teammate.research.formats import limits
 from jiuwen_teammate.research.passage import Passage
 
 TABLE = "| 厂商 | 2023 |\n| --- | --- |\n| 比亚迪 | 1,200 |"
@@ -249,6 +252,38 @@ def test_cells_that_span_keep_the_others_in_their_columns():
     )
 
 
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<ol start=3><li>a<ul><li><p>b</p><li>c<br>d</ul><li>e</ol>f", "3. a\n   - b\n   - c\n     d\n4. e\n\nf"),
+        ("a<br>\nb<br><br>c<blockquote>d</blockquote>e", "a\nb\n\nc\n\nd\n\ne"),
+        ("<pre>\nif a:\n  <b>b</b> &lt; 1\n</pre>", "```\nif a:\n  b < 1\n```"),
+        ("<dl><dt>Term<dd>Meaning</dl>", "Term\n:   Meaning"),
+        ("<del>$9</del> <q>$5</q> 10<sup>3</sup> 1<sup>st</sup> 2<sup>[1]</sup>", '~~$9~~ "$5" 10^3 1st 2[1]'),
+        ("<h2>A<br><i>B</i></h2><nav><table><tr><td>Home</table></nav>c", "## A B\n\nc"),
+        ("<table><caption>Cars</caption><tr><th>厂商<th>2023<tr><td><p>比亚迪<td>1,200</table>", f"Cars\n\n{TABLE}"),
+    ],
+)
+def test_html_keeps_the_marks_that_carry_meaning(html, text):
+    assert text_of("a.html", html.encode()) == text
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "times"),
+    [
+        ("", "<table><tr><td>word", 4000),
+        ("<table><tr><td>", "a line with a word<br>", 40_000),
+        ("<table><tr><td>", "<p>word</p>", 40_000),
+        ("<table><tr><th>Header", "<tr><td><div>word", 4000),
+        ("<ol>", "<li>word", 40_000),
+        ("", "<ul><li>word", 4000),
+        ("", "<sup>word", 10_000),
+    ],
+)
+def test_deep_or_long_html_gives_each_word_once(start, repeated, times):
+    assert text_of("a.html", (start + repeated * times).encode()).count("word") == times
+
+
 def test_tags_that_are_never_closed_lose_no_text():
     assert text_of("a.html", b"<font>word " * 2000).count("word") == 2000
 
@@ -258,6 +293,58 @@ def test_tags_that_are_never_closed_lose_no_text():
 )
 def test_text_under_an_excel_ending_is_read(text):
     assert text_of("export.xls", text.encode()) == TABLE
+
+
+def rewritten(data, part, pattern, replacement):
+    """An Office file with a replacement made in one of its parts."""
+    with zipfile.ZipFile(BytesIO(data)) as old, zipfile.ZipFile(file := BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(pattern, replacement, old.read(name)) if part in name else old.read(name))
+    return file.getvalue()
+
+
+def xlsx_of_one_string(rows):
+    book = xlsxwriter.Workbook(file := BytesIO(), {"in_memory": True})  # openpyxl shares no strings
+    sheet = book.add_worksheet()
+    for row in range(rows):
+        sheet.write_row(row, 0, ["word " * 6000] * 10)
+    book.close()
+    return file.getvalue()
+
+
+def xls_of_one_string():
+    book = xlwt.Workbook()
+    for number in range(40):  # each sheet alone is within the limit
+        sheet = book.add_sheet(str(number))
+        for row in range(10):
+            sheet.write(row, 0, "word " * 6000)
+    return saved(book)
+
+
+def deck_of_one_slide():
+    deck = rewritten(slides(), "slide1.xml", rb"Cars", b"word " * 100_000)
+    return rewritten(deck, "presentation.xml", rb"<p:sldId [^>]*>", lambda found: found[0] * 3000)
+
+
+def chart_of_many_series():
+    series = b"".join(b'<c:ser><c:val><c:pt idx="%d"><c:v>1</c:v></c:pt></c:val></c:ser>' % n for n in range(20_000))
+    return rewritten(slides(), "charts/chart", rb"(?s)<c:ser>.*</c:ser>", series)
+
+
+def test_a_string_that_many_cells_share_is_read_in_each():
+    assert text_of("a.xlsx", xlsx_of_one_string(3)).count("word") == 30 * 6000
+
+
+def test_a_long_table_on_a_slide_is_read_whole():
+    deck = rewritten(slides(), "slide2.xml", rb"<a:tr .*</a:tr>", lambda found: found[0] * 2000)
+    assert text_of("a.pptx", deck).count("| 比亚迪 | 1,200 |") == 2000
+
+
+def test_too_many_passages_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PASSAGES", 100)
+    assert len(read_document("a.md", b"# Title\nText\n" * 100)) == 100
+    with pytest.raises(Unreadable, match="more than 100 passages"):
+        read_document("a.md", b"# Title\nText\n" * 101)
 
 
 def archive(megabytes):
@@ -280,6 +367,12 @@ def archive(megabytes):
         ("a.xlsx", lambda: archive(201), "unpacks to more than 200 MB"),
         ("a.docx", lambda: archive(21), "larger than 20 MB"),
         ("a.csv", lambda: b"a," * 5000 + b"\nb" * 2000, "more than 5,000,000 cells"),
+        ("a.xlsx", lambda: xlsx_of_one_string(200), "more than 10,000,000 characters"),
+        ("a.xls", xls_of_one_string, "more than 10,000,000 characters"),
+        ("a.pptx", deck_of_one_slide, "more than 10,000,000 characters"),
+        ("a.html", lambda: b"<table><tr>" + b"<td colspan=50>x" * 5000 + b"<tr><td>y" * 5000, "5,000,000 cells"),
+        ("a.pptx", chart_of_many_series, "a chart has more than 5,000,000 cells"),
+        ("a.xlsx", lambda: rewritten(workbook([[1]]), "sheet1", b'row r="1"', b'row r="2000000000"'), "1,048,576 rows"),
         ("a.txt", lambda: bytes(MAX_MB * 2**20 + 1), "larger than 50 MB"),
         ("a.csv", lambda: b'a,b\n"x,1\n' + b"y,2\n" * 50_000, "never closed"),
         ("a.txt", word, "not text"),

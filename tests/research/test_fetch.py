@@ -12,6 +12,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from jiuwen_teammate.research.web import fetch as fetching
 from jiuwen_teammate.research.web.fetch import fetch
 from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
@@ -239,7 +240,23 @@ async def test_a_socks_proxy_is_named_as_unsupported(site, monkeypatch):
         await fetch(site.url(host="outside.test"), WebSettings(fetch_by_proxy=True))
 
 
-async def test_without_the_extra_a_page_names_the_command_that_installs_it(site, monkeypatch):
-    monkeypatch.setitem(sys.modules, "trafilatura", None)
-    with pytest.raises(WebError, match=r"pip install 'jiuwen-team\[web\]'"):
-        await fetch(site.serve(article("Text").encode()), LOCAL)
+async def test_a_page_that_takes_too_long_is_refused_and_the_next_is_read(site, monkeypatch):
+    page = b"<html><body><table><tr>" + b"<td colspan=50>x" * 5000 + b"<tr><td>y" * 20_000
+    with monkeypatch.context() as patch, pytest.raises(WebError, match="could not be read: it took longer than 1 "):
+        patch.setattr(fetching, "PAGE_SECONDS", 1)
+        await fetch(site.serve(page), LOCAL)
+    assert CHINESE in (await fetch(site.serve(article(CHINESE).encode()), LOCAL)).data.decode()
+
+
+async def test_without_the_extra_a_page_names_the_command_that_installs_it(site, tmp_path):
+    (tmp_path / "trafilatura.py").write_text("raise ImportError")  # hides the library from child processes too
+    (script := tmp_path / "script.py").write_text("""
+import asyncio, sys
+from jiuwen_teammate.research.web.fetch import fetch
+from jiuwen_teammate.research.web.settings import WebSettings
+asyncio.run(fetch(sys.argv[1], WebSettings(allow_hosts=["localhost"])))
+""")
+    url = site.serve(article("Text").encode())
+    process = await asyncio.create_subprocess_exec(sys.executable, script, url, stderr=asyncio.subprocess.PIPE)
+    error = (await process.communicate())[1].decode().splitlines()[-1]
+    assert "WebError" in error and "pip install 'jiuwen-team[web]'" in error

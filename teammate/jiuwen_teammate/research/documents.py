@@ -17,6 +17,7 @@ logger = logging.getLogger("jiuwen_team")
 
 MAX_MB = 50
 MAX_UNPACKED_MB = 200
+_TEXT_ENDINGS = (".txt", ".md", ".markdown")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -40,7 +41,7 @@ _READERS: dict[str, Callable[[bytes, TextLimit], Iterable[Passage]]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls"), _read_excel),
     **dict.fromkeys((".csv", ".tsv"), sheets.read_csv),
     **dict.fromkeys((".html", ".htm"), markup.read_html),
-    **dict.fromkeys((".txt", ".md", ".markdown"), _read_text),
+    **dict.fromkeys(_TEXT_ENDINGS, _read_text),
 }
 ENDINGS = frozenset(_READERS)
 _SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".odt": ".docx", ".wps": ".docx", ".ppt": ".pptx", ".ods": ".xlsx"}
@@ -50,6 +51,11 @@ def is_clutter(name: str) -> bool:
     """Whether a file is one that programs leave beside documents: hidden, a lock or a thumbnail cache."""
     base = PurePath(name).name.lower()
     return base.startswith((".", "~$")) or base in {"thumbs.db", "desktop.ini"}
+
+
+def is_short_text(name: str, data: bytes) -> bool:
+    """Whether a file is sure to be read quickly: it meets no parser, and cutting takes linear time."""
+    return PurePath(name).suffix.lower() in _TEXT_ENDINGS and len(data) <= 2**20 and not data.startswith(_ZIP)
 
 
 def first_few(names: list[str]) -> str:

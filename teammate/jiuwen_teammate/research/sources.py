@@ -12,7 +12,8 @@ from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Indexed
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.decoding import Unreadable
-from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, first_few, is_clutter, read_document
+from jiuwen_teammate.isolation import OverLimit, run_isolated
+from jiuwen_teammate.research.documents import ENDINGS, MAX_MB, first_few, is_clutter, is_short_text, read_document
 from jiuwen_teammate.research.library import Library, Manifest, Source
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.web.settings import WebError, WebSettings
@@ -20,6 +21,8 @@ from jiuwen_teammate.research.web.settings import WebError, WebSettings
 logger = logging.getLogger("jiuwen_team")
 
 MOST_FILES = 50_000
+READ_SECONDS, MOST_READ_SECONDS = 30, 600  # for the smallest file, and for the largest
+READ_MEMORY_MB, MOST_READ_MEMORY_MB = 1024, 4096
 Progress = Callable[[int, int], None]  # documents read, and to read
 
 
@@ -50,7 +53,7 @@ async def refresh_sources(library: Library, added: Sequence[str], web: WebSettin
     for count, origin in enumerate(changed):
         progress(count, len(changed))
         try:
-            passages = await (in_thread(partial(_read, files[origin])) if origin in files else _download(origin, web))
+            passages = await (_read_file(files[origin]) if origin in files else _download(origin, web))
         except (Unreadable, WebError, UsageError) as error:
             logger.warning("Skipped %s: %s", origin, error)
             manifest[origin] = manifest[origin]._replace(fault=str(error))
@@ -124,12 +127,29 @@ def _files_in(root: Path) -> Iterator[Path]:
         logger.warning("Skipped %s in %s: the format is not supported.", first_few(unknown), root.name)
 
 
-def _read(path: Path) -> list[Passage]:
+async def _read_file(path: Path) -> list[Passage]:
+    return await _read(path.name, await in_thread(partial(_load, path)))
+
+
+def _load(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return read_document(path.name, file.read(MAX_MB * 2**20 + 1))
+            return file.read(MAX_MB * 2**20 + 1)
     except OSError as error:
         raise Unreadable(error.strerror) from error
+
+
+async def _read(name: str, data: bytes) -> list[Passage]:
+    """Read a document in a child process. The caps grow with its size, so a small file cannot cost much."""
+    if is_short_text(name, data):  # starting a child would take longer than reading it
+        return await in_thread(partial(read_document, name, data))
+    megabytes = len(data) / 2**20
+    seconds = min(round(READ_SECONDS + 120 * megabytes), MOST_READ_SECONDS)
+    memory_mb = min(round(READ_MEMORY_MB * (1 + megabytes)), MOST_READ_MEMORY_MB)
+    try:
+        return await run_isolated(read_document, name, data, seconds=seconds, memory_mb=memory_mb)
+    except OverLimit as cause:
+        raise Unreadable(str(cause)) from None
 
 
 async def _download(address: str, web: WebSettings) -> list[Passage]:
@@ -143,5 +163,5 @@ async def read_page(address: str, web: WebSettings) -> tuple[str, list[Passage]]
     from jiuwen_teammate.research.web.fetch import fetch
 
     page = await fetch(address, web)
-    passages = await in_thread(partial(read_document, page.name, page.data))
+    passages = await _read(page.name, page.data)
     return page.url, [passage._replace(place=passage.place or page.title) for passage in passages]

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urljoin
 from yarl import URL
 
 from jiuwen_bus.errors import UsageError, needs_extra
+from jiuwen_teammate.isolation import OverLimit, run_isolated
 from jiuwen_teammate.research.web.addresses import check_url
 from jiuwen_teammate.research.web.settings import WebError, WebSettings
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from jiuwen_teammate.research.web.client import Response
 
 MAX_REDIRECTS = 10
+PAGE_SECONDS, PAGE_MEMORY_MB = 30, 2048  # for finding the main text of a page
 ENDINGS = {
     "text/html": ".html",
     "application/xhtml+xml": ".html",
@@ -58,7 +60,8 @@ async def fetch(url: str, settings: WebSettings) -> Page:
     hint = " The proxy was not used: that takes `fetch_by_proxy = true` under [web]." if unused_proxy else ""
     try:
         async with asyncio.timeout(settings.seconds):
-            return await asyncio.to_thread(_page, *await _download(start, settings))
+            final, reply = await _download(start, settings)
+        return await _page(final, reply)
     except TimeoutError:
         raise WebError(f"Fetching {start} took longer than {settings.seconds:g} seconds.{hint}") from None
     except (WebError, UsageError) as error:
@@ -81,14 +84,20 @@ async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Response"]:
     raise WebError(f"Gave up at {url} after {MAX_REDIRECTS} redirects.")
 
 
-def _page(url: URL, reply: "Response") -> Page:
+async def _page(url: URL, reply: "Response") -> Page:
     if not reply.body.strip():
         raise WebError(f"{url} is empty.")
     # Header bytes that are not UTF-8 arrive as lone surrogates, which could not be stored.
     name = unquote(reply.filename).encode(errors="ignore").decode() or url.name or url.host or ""
     if (ending := _ending(url, reply)) != ".html":
         return Page(str(url), name, f"page{ending}", reply.body)
-    title, text = _main_text(url, reply)
+    label = reply.headers.get("Content-Type")
+    try:
+        title, text = await run_isolated(
+            _main_text, str(url), label, reply.body, seconds=PAGE_SECONDS, memory_mb=PAGE_MEMORY_MB
+        )
+    except OverLimit as cause:
+        raise WebError(f"{url} could not be read: {cause}.") from None
     if not text:
         raise WebError(f"{url} has no text to read. It may need JavaScript or a login.")
     return Page(str(url), title or name, "page.md", text.encode())
@@ -110,7 +119,7 @@ def _ending(url: URL, reply: "Response") -> str:
     raise WebError(f"{url} is {label or 'of an unknown type'!r}, not a page, a PDF, an Office file, a table or text.")
 
 
-def _main_text(url: URL, reply: "Response") -> tuple[str | None, str | None]:
+def _main_text(url: str, label: str | None, body: bytes) -> tuple[str | None, str | None]:
     """A page's title, and its text as Markdown without menus, advertisements and readers' comments."""
     warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # about trafilatura's downloader, which is not used
     with needs_extra("web", "Reading web pages"):
@@ -118,7 +127,7 @@ def _main_text(url: URL, reply: "Response") -> tuple[str | None, str | None]:
         from trafilatura.settings import Extractor
         from w3lib.encoding import html_to_unicode
 
-    _, html = html_to_unicode(reply.headers.get("Content-Type"), reply.body, url=str(url))  # as a browser decodes
+    _, html = html_to_unicode(label, body, url=url)  # as a browser decodes
     if "\0" in html[:1024]:
         raise WebError(f"{url} is labelled as a page but is a binary file of an unknown type.")
     if (tree := load_html(f"<!doctype html>{html}")) is None:  # a bare fragment would be turned down
