@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
@@ -55,13 +55,17 @@ async def readable(workspace: Workspace, version: Version) -> tuple[str, dict[in
     return text, {n: ledger[id] for n, id in references(text).items() if id in ledger}, pictures
 
 
+def _scratch_folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="jiuwen-export-", ignore_cleanup_errors=True)
+
+
 async def export_file(workspace: Workspace, path: str, format: Format) -> bytes:
     if not (version := workspace.find(path)).blob:
         raise UsageError(f"{path} has been deleted. `files history` shows the versions that can be restored.")
     text, passages, pictures = await readable(workspace, version)
     try:
         # The folder is ours to remove, since a child that is stopped cannot tidy up.
-        with TemporaryDirectory(prefix="jiuwen-export-", ignore_cleanup_errors=True) as scratch:
+        with _scratch_folder() if format == "pdf" else nullcontext() as scratch:
             arguments = (text, format, passages, pictures, scratch)
             return await run_isolated(
                 export_with_pictures, *arguments, seconds=EXPORT_SECONDS, memory_mb=EXPORT_MEMORY_MB

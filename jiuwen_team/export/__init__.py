@@ -34,7 +34,7 @@ def export(
 
 
 def export_with_pictures(
-    markdown: str, format: Format, passages: Mapping[int, Evidence], pictures: Mapping[str, bytes], scratch: str
+    markdown: str, format: Format, passages: Mapping[int, Evidence], pictures: Mapping[str, bytes], scratch: str | None
 ) -> bytes:
     """The same as `export`, with arguments that can be sent to a child process. `pictures` maps a path to its bytes."""
     return export(markdown, format, passages, lambda source: pictures.get(unquote(source)), scratch)
