@@ -78,7 +78,7 @@ async def main(model: str | None) -> None:
             reply = await swarm.reply(message)
             while reply.status == "waiting":
                 allowed = (await ask(f"{reply.reason} (y/n) ")).lower().startswith("y")
-                reply = await (swarm.approve() if allowed else swarm.deny())
+                reply = await (swarm.approve if allowed else swarm.deny)(request=reply.request)
             print(f"{reply.agent}: {reply.text}")
 
 

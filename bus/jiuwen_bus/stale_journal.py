@@ -1,5 +1,6 @@
 """A crash leaves team.db-wal behind. SQLite applies it to whatever team.db it finds, also to a restored backup."""
 
+import logging
 import os
 import sqlite3
 import time
@@ -28,7 +29,8 @@ def set_stale_journal_aside(database: Path) -> None:
             if _is_whole(database, "mode=ro"):
                 os.utime(journal)  # so that this is checked once
             elif _is_whole(database, "immutable=1"):
-                journal.rename(f"{journal}.stale-{int(time.time())}")
+                aside = journal.rename(f"{journal}.stale-{int(time.time())}")
+                logging.getLogger("jiuwen_team").warning("%s is left from before the restore, and is not used.", aside)
                 database.with_name(f"{database.name}-shm").unlink(missing_ok=True)
 
 
