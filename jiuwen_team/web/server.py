@@ -22,6 +22,9 @@ from jiuwen_team.web.site import Site
 
 TOKEN_VARIABLE = "JIUWEN_TEAM_TOKEN"
 _SHORTEST_TOKEN = 16
+# The client must be the one to drop an idle connection: a request that crosses the server's close is reset. Clients and
+# proxies keep one for 5 seconds (httpx, and uvicorn's default too) to a few minutes (browsers).
+_KEEP_ALIVE_SECONDS = 620
 
 
 class _Server(uvicorn.Server):
@@ -37,7 +40,14 @@ async def run_server(
     site = Site(options)
     token, listener = _token(site.root), _listen(host, port)
     app = Guard(build_app(site), token, [host, *names], site.upload_bytes)
-    config = uvicorn.Config(app, lifespan="off", ws="none", log_level="error", timeout_graceful_shutdown=2)
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_level="error",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=2,
+    )
     serving = asyncio.create_task((server := _Server(config)).serve([listener]))
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", token)
