@@ -1,15 +1,15 @@
 """Real processes are killed and frozen."""
 
-import asyncio
 import json
+import os
 import resource
 import signal
 import sqlite3
-import time
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
+from nats import connect
 
 from jiuwen_team.testing import call, fail
 from parts import Latch, Nats, done, hang, steps, task, team_script, wait_until, write
@@ -96,10 +96,24 @@ def test_a_tool_that_was_cut_off_runs_again_only_if_that_is_safe(cli, model, bus
     assert (cli.folder / "paid").read_text() == runs
 
 
-def freeze_between_commits(process):
-    """One that froze while it held team.db's write lock would stall all the others, as the docs say."""
-    time.sleep(0.5)
-    process.send_signal(signal.SIGSTOP)
+def freeze_between_commits(cli, process):
+    """A process that froze while it held team.db's write lock would stall all the others, as the docs say.
+
+    So the test holds that lock itself until the process has stopped.
+    """
+    with ExitStack() as stack:
+        for file in cli.folder.rglob("team.db"):
+            stack.enter_context(closing(sqlite3.connect(file, timeout=60))).execute("BEGIN IMMEDIATE")
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+
+
+async def pinged(url, times):
+    """Wait until a leader has asked that many times whether its worker is alive."""
+    async with await connect(url) as client:
+        pings = await client.subscribe("jiuwen.*.ping.*")
+        for _ in range(times):
+            await pings.next_msg(timeout=60)
 
 
 def worker(cli, bus, name, team="default"):
@@ -150,7 +164,7 @@ def test_a_lost_workers_task_goes_on_elsewhere_and_its_late_writes_are_refused(c
     leader = cli.start("run", "Go", "--team", name, "--bus", bus, "--parallel", 0, "--json")
     first = worker(cli, bus, "w1", name)
     wait_until(lambda: len(model.asked("teammate")) == 2)
-    freeze_between_commits(first) if how == signal.SIGSTOP else first.kill()
+    freeze_between_commits(cli, first) if how == signal.SIGSTOP else first.kill()
     worker(cli, bus, "w2", name)
     thaw.set()
     wait_until(lambda: len(model.asked("teammate")) == 3)
@@ -170,7 +184,8 @@ def test_a_slow_call_is_no_death_and_a_worker_takes_only_tasks_whose_tools_it_ha
     )
 
     async def teammate(ask):
-        await asyncio.sleep(8 * (ask.task == "slow"))  # three times as long as a dead worker is waited for
+        if ask.task == "slow":
+            await pinged(nats.url, 15)  # a worker loses its task after 5 pings if it is gone, or 10 if it is silent
 
     model.script = team_script([task("slow", member="ann"), task("paying", member="clerk")], teammate=teammate)
     worker(cli, nats.url, "w1", name)
@@ -208,7 +223,7 @@ def test_a_frozen_leader_is_replaced_on_the_users_word_and_fenced_out(cli, model
     model.script = team_script([task("a")], leader=leader)
     old = cli.start("run", "Go", "--bus", bus, env={"OPENAI_API_KEY": "old"})
     wait_until(lambda: len(model.asked("leader")) == 2)
-    freeze_between_commits(old)
+    freeze_between_commits(cli, old)
     go.set()
     assert "--take-over" in cli("resume", status=2).err
     assert cli.json("resume", "--take-over")["answer"] == "The answer."
