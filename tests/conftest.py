@@ -1,7 +1,9 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 
 from jiuwen_team import Team
 from jiuwen_team.testing import ScriptedModel
@@ -54,3 +56,32 @@ def team(make_team):
 def cli(model, tmp_path):
     with Cli(model, tmp_path) as cli:
         yield cli
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        assert path, "These tests need chromium on PATH."
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. It may raise no error, break no rule of its policy, and ask no other site for anything."""
+    faults = []
+
+    def visit(link, **options):
+        page = browser.new_context(**{"viewport": {"width": 1400, "height": 900}, "locale": "en"} | options).new_page()
+        origin = link.split("/?")[0]
+        page.on("pageerror", faults.append)
+        page.on("console", lambda note: "Content Security Policy" in note.text and faults.append(note.text))
+        page.on("request", lambda request: origin in request.url or faults.append(request.url))
+        page.goto(link)
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        context.close()
+    assert not faults

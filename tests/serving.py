@@ -1,9 +1,10 @@
-"""The real `serve` command, and a client for it."""
+"""The real `serve` command, a client for its API, and the ways to use its page."""
 
 import json
 from urllib.parse import quote, urlsplit
 
 import httpx
+from playwright.sync_api import expect
 
 from parts import wait_until
 
@@ -53,3 +54,27 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.communicate()
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def submit(page, verb, **fields):
+    for name, value in fields.items():
+        page.locator(f"dialog [name={name}]").fill(value)
+    press(page.locator("dialog"), verb)
+    expect(page.locator("dialog")).to_have_count(0)
+
+
+def tell(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def tab(page, name):
+    page.locator(".tabs").get_by_role("link", name=name, exact=True).click()
+
+
+def node(page, id, status):
+    return page.locator(f".node[data-key={id}][data-status={status}]")

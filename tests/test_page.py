@@ -1,70 +1,15 @@
 import json
 import re
-import shutil
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import jiuwen_team.web
 from jiuwen_team.testing import call, say
 from parts import Latch, done, hang, steps, task, team_script, wait_until, write
-from serving import Server
+from serving import Server, node, press, submit, tab, tell
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("chromium-browser")
-        assert path, "These tests need chromium on PATH."
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. It may raise no error, break no rule of its policy, and ask no other site for anything."""
-    faults = []
-
-    def visit(link, **options):
-        page = browser.new_context(**{"viewport": {"width": 1400, "height": 900}, "locale": "en"} | options).new_page()
-        origin = link.split("/?")[0]
-        page.on("pageerror", faults.append)
-        page.on("console", lambda note: "Content Security Policy" in note.text and faults.append(note.text))
-        page.on("request", lambda request: origin in request.url or faults.append(request.url))
-        page.goto(link)
-        return page
-
-    yield visit
-    for context in browser.contexts:
-        context.close()
-    assert not faults
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def submit(page, verb, **fields):
-    for name, value in fields.items():
-        page.locator(f"dialog [name={name}]").fill(value)
-    press(page.locator("dialog"), verb)
-    expect(page.locator("dialog")).to_have_count(0)
-
-
-def tell(page, text):
-    page.get_by_label("Message", exact=True).fill(text)
-    page.keyboard.press("Enter")
-
-
-def tab(page, name):
-    page.locator(".tabs").get_by_role("link", name=name, exact=True).click()
-
-
-def node(page, id, status):
-    return page.locator(f".node[data-key={id}][data-status={status}]")
 
 
 def test_a_goal_with_a_source_becomes_a_report_that_can_be_read_restored_and_remembered(cli, model, visit):
