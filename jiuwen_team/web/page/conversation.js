@@ -4,7 +4,7 @@ import { call, url } from "./api.js";
 import { h, icon, paint, rendered, set } from "./dom.js";
 import { questions } from "./questions.js";
 import { isLive, state } from "./state.js";
-import { attempt, button, fileLink, iconButton, segments, toast } from "./widgets.js";
+import { attempt, button, fileLink, holdDuring, iconButton, segments, toast } from "./widgets.js";
 import { moment, t } from "./words.js";
 
 const MODES = {
@@ -28,12 +28,14 @@ export function conversation() {
   const box = h("textarea", { rows: 2, "aria-label": t("Message"), oninput: () => (sessionStorage[unsent] = box.value), onkeydown }, sessionStorage[unsent]);
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => upload([...picker.files]) });
   const send = h("button.send", { title: t("Send"), "aria-label": t("Send") }, icon("send"));
-  const bar = h("div.bar", modes, iconButton("attach", t("Add source files"), () => picker.click()), picker, send);
+  const bar = h("div.bar", modes, iconButton("attach", t("Add source files"), () => picker.click(), "sources"), picker, send);
   const form = h("form.composer", { onsubmit }, sources, box, bar);
   const element = h("div.conversation", { ondragover: (event) => event.preventDefault(), ondrop }, scroller, h("div.column", form));
-  let [shown, pinned, choosing] = [0, true, null];
+  let [shown, pinned] = [0, true];
+  let [choosing, uploading] = [Promise.resolve(), Promise.resolve()]; // a message waits for its mode and its sources
   scroller.onscroll = () => (pinned = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60);
-  const resized = new ResizeObserver(() => pinned && (scroller.scrollTop = scroller.scrollHeight));
+  const keepPinned = () => pinned && (scroller.scrollTop = scroller.scrollHeight);
+  const resized = new ResizeObserver(keepPinned);
   for (const part of [scroller, scroller.firstChild]) resized.observe(part);
 
   function onkeydown(event) {
@@ -47,8 +49,8 @@ export function conversation() {
     const text = box.value.trim();
     if (!text) return;
     [box.value, pinned] = ["", true];
-    await choosing;
-    if (!(await attempt(() => call("POST", url(team, "messages"), { text })))) box.value ||= text;
+    await Promise.all([choosing, uploading]);
+    if (!(await attempt(() => call("POST", url(team, "messages"), { text })))) box.value = `${text}\n${box.value}`.trim();
     sessionStorage[unsent] = box.value;
   }
 
@@ -58,15 +60,19 @@ export function conversation() {
     upload([...event.dataTransfer.files]);
   }
 
-  async function upload(chosen) {
+  function upload(chosen) {
     picker.value = "";
+    uploading = holdDuring("sources", uploading.then(() => addSources(chosen)));
+  }
+
+  async function addSources(chosen) {
     for (const file of chosen) {
       if (await attempt(() => call("PUT", url(team, "sources", file.name), file))) toast(t("{0} is a source now.", file.name));
     }
   }
 
   function choose(mode) {
-    choosing = attempt(() => call("PUT", url(team, "mode"), { mode }));
+    choosing = choosing.then(() => attempt(() => call("PUT", url(team, "mode"), { mode })));
     box.focus();
   }
 
@@ -95,11 +101,12 @@ export function conversation() {
     const stoppable = chat.mode !== "team" && chat.busy.includes(chat.mode); // a round has its own button
     const stop = () => call("POST", url(team, "messages"), { text: "/stop" });
     paint(draft, [state.draft], () => state.draft);
-    paint(working, [doing, stoppable], () => doing && [h("span.dot", { "data-status": "running" }), doing, stoppable && button(t("Stop"), stop, "quiet", "stop")]);
+    paint(working, [doing, stoppable], () => doing && [h("span.dot", { "data-status": "running" }), doing, stoppable && button(t("Stop"), stop, { kind: "quiet", symbol: "stop", subject: "conversation" })]);
     paint(waiting, [round?.waiting, state.trail?.waiting], questions);
     paint(sources, chat.sources, () => chat.sources.map((name) => h("span.chip", icon("attach"), h("span", name))));
     paint(modes, [chat.mode], () => segments(t("Mode"), Object.entries(MODES).map(([name, [label]]) => [name, t(label), name]), chat.mode, choose));
     set(box, { placeholder: t(steering ? "Steer the leader, or @member" : MODES[chat.mode][2]) });
+    if (waiting.firstChild) keepPinned(); // at once, because `redraw` is about to look whether the requests have moved
   }
   return { element, update };
 }

@@ -63,7 +63,7 @@ async function reader({ team, path, agent, version, view = "read" }) {
   const option = (each) => h("option", { value: each.version, selected: each.version === file.version }, `v${each.version} · ${who(each.author)} · ${moment(each.at)}`);
   const choose = ({ target }) => show({ version: target.selectedIndex ? target.value : null });
   const views = [["read", t("Read")], (html || type) && text != null && ["source", t("Source")], (text != null || file.deleted) && ["changes", t("Changes")]];
-  const exporter = ([format, label]) => button(label, () => download(url(team, "export", path, { agent, format }), name.replace(/[^.]+$/, format)), "quiet");
+  const exporter = ([format, label]) => button(label, () => download(url(team, "export", path, { agent, format }), name.replace(/[^.]+$/, format)), { kind: "quiet", subject: `${format} ${raw}` });
   return [
     h(
       "header",
@@ -71,12 +71,12 @@ async function reader({ team, path, agent, version, view = "read" }) {
         "div.spread",
         h("a.tool.back", { href: link("files", { agent }), "aria-label": t("Workspace") }, icon("back")),
         h("div.name", h("h2", name), h("small", `${path} · ${bytes(file.size)}`, file.held_by && h("span.held", icon("lock"), t("Held by {0}", file.held_by)))),
-        h("div.actions", html && latest && [h("small", t("Export")), Object.entries(EXPORTS).map(exporter)], !file.deleted && button(t("Download"), () => download(raw, name), "", "download")),
+        h("div.actions", html && latest && [h("small", t("Export")), Object.entries(EXPORTS).map(exporter)], !file.deleted && button(t("Download"), () => download(raw, name), { symbol: "download", subject: raw })),
       ),
       h(
         "div.spread",
         segments(t("Views"), views.filter(Boolean), view, (to) => show({ view: to })),
-        h("div.actions", !latest && button(t("Restore"), restore, "primary", "redo"), h("select", { "aria-label": t("Version"), "data-key": "version", onchange: choose }, versions.map(option))),
+        h("div.actions", !latest && button(t("Restore"), restore, { kind: "primary", symbol: "redo", subject: `file ${team} ${path}` }), h("select", { "aria-label": t("Version"), "data-key": "version", onchange: choose }, versions.map(option))),
       ),
     ),
     h("div.document", await content().catch((error) => h("p.fault", error.message))),

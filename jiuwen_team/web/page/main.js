@@ -10,9 +10,9 @@ import { memory } from "./memory.js";
 import { past } from "./past.js";
 import { round } from "./round.js";
 import { freeName, sidebar } from "./sidebar.js";
-import { go, link, start, state } from "./state.js";
+import { go, link, refresh, start, state } from "./state.js";
 import { taskDrawer } from "./task.js";
-import { badge, empty, iconButton, toasts } from "./widgets.js";
+import { badge, empty, iconButton, ignoreStrayInput, redraw, toasts } from "./widgets.js";
 import { language, t } from "./words.js";
 
 const TABS = {
@@ -47,7 +47,7 @@ function frame() {
     shade.onclick();
     if (state.route.task) go(state.route.tab, { round: state.route.round });
   });
-  narrow.onchange = draw;
+  narrow.onchange = refresh;
   fill(document.body, app, toasts);
 
   function draw() {
@@ -81,7 +81,7 @@ function frame() {
     }
     views.task.update();
   }
-  return draw;
+  return () => redraw(draw);
 }
 
 document.documentElement.lang = language;
@@ -91,6 +91,7 @@ try {
   const named = () => location.hash.length > 2 || history.replaceState(null, "", link("", {}, state.teams[0]?.team ?? freeName()));
   addEventListener("hashchange", named);
   named();
+  ignoreStrayInput();
   start(frame());
 } catch (error) {
   const way = error.status === 401 ? t("Open the link that `jiuwen-team serve` printed. It holds the token.") : error.message;

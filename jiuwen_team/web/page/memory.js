@@ -9,6 +9,9 @@ import { t } from "./words.js";
 const KINDS = { decision: "Decisions", lesson: "Lessons", member: "About members", context: "Context" };
 const change = (body) => call("PATCH", url(state.route.team, "memory"), body);
 
+/** The server removes an entry that is named in this way only if it has not changed since it was shown. */
+const asShown = ({ kind, title, text }) => ({ kind, title, text });
+
 function edit(entry) {
   const kinds = Object.entries(KINDS).map(([value, label]) => h("option", { value, selected: value === entry?.kind }, t(label)));
   const fields = [
@@ -16,7 +19,7 @@ function edit(entry) {
     field(t("Text"), "textarea", { name: "text", rows: 6 }, entry?.text),
     field(t("Kind"), "select", { name: "kind" }, kinds),
   ];
-  ask(t(entry ? "Edit" : "Add an entry"), fields, t("Save"), (values) => change({ add: [values], remove: entry ? [entry.title] : [] }));
+  ask(t(entry ? "Edit" : "Add an entry"), fields, t("Save"), (values) => change({ add: [values], remove: entry ? [asShown(entry)] : [] }));
 }
 
 function origin(text) {
@@ -25,14 +28,15 @@ function origin(text) {
 }
 
 function card(entry) {
-  const forget = () => ask(t("Forget this entry?"), h("p", entry.title), t("Forget"), () => change({ remove: [entry.title] }));
-  const actions = entry.kind && h("div.actions", button(t("Edit"), () => edit(entry), "quiet"), button(t("Forget"), forget, "quiet"));
+  const forget = () => ask(t("Forget this entry?"), h("p", entry.title), t("Forget"), () => change({ remove: [asShown(entry)] }));
+  const options = { kind: "quiet", subject: `entry ${entry.kind} ${entry.title}` };
+  const actions = entry.kind && h("div.actions", button(t("Edit"), () => edit(entry), options), button(t("Forget"), forget, options));
   return h("article.card.entry", h("h3", entry.title), h("p", entry.text), h("div.spread", h("small", origin(entry.origin)), actions));
 }
 
 export function memory() {
   const [list, counts] = [h("div.groups"), new Map()];
-  const head = h("div.headline", h("div", h("h2", t("Team memory")), h("small", t("What the team carries from one round to the next."))), button(t("Add an entry"), () => edit(), "", "plus"));
+  const head = h("div.headline", h("div", h("h2", t("Team memory")), h("small", t("What the team carries from one round to the next."))), button(t("Add an entry"), () => edit(), { symbol: "plus" }));
 
   async function build() {
     const entries = (await get(url(state.route.team, "memory"))).reverse();

@@ -6,28 +6,30 @@ import { state } from "./state.js";
 import { ask, button, field } from "./widgets.js";
 import { t, who } from "./words.js";
 
-const post = (action, body) => call("POST", url(state.route.team, action), body);
+const waiting = () => [...(state.round?.waiting ?? []), ...(state.trail?.waiting ?? [])];
 
-function card(asked, decide) {
-  const reason = field(t("Why not, or what to do instead"), "textarea", { name: "text", rows: 3 });
-  const answer = field(t("Your answer"), "textarea", { name: "text", rows: 3, required: true });
+function card(asked) {
+  const { team } = state.route;
+  const subject = `request ${asked.id}`;
+  const post = (action, text) => call("POST", url(team, action), { request: asked.id, text });
+  const whyObsolete = () => !waiting().some(({ id }) => id === asked.id) && t("This request is not waiting any more.");
+
+  function deny() {
+    const reason = field(t("Why not, or what to do instead"), "textarea", { name: "text", rows: 3, autofocus: true });
+    ask(t("Deny"), [h("p.quoted", asked.text), reason], t("Deny"), ({ text }) => post("deny", text), whyObsolete);
+  }
+
+  function answer() {
+    const reply = field(t("Your answer"), "textarea", { name: "text", rows: 3, required: true, autofocus: true });
+    ask(t("Answer"), [h("p.quoted", asked.text), reply], t("Send"), ({ text }) => post("send", text), whyObsolete);
+  }
+
   const choices = asked.approval
-    ? [button(t("Approve"), () => decide("approve", ""), "primary"), button(t("Deny"), () => ask(t("Deny"), reason, t("Deny"), ({ text }) => decide("deny", text)))]
-    : button(t("Answer"), () => ask(t("Answer"), [h("p", asked.text), answer], t("Send"), ({ text }) => decide("approve", text)), "primary");
+    ? [button(t("Approve"), () => post("approve", ""), { kind: "primary", subject }), button(t("Deny"), deny, { subject })]
+    : button(t("Answer"), answer, { kind: "primary", subject });
   const title = t(asked.approval ? "{0} asks for your approval" : "{0} asks you", who(asked.sender));
-  return h("div.question", h("strong", title, asked.task && h("small", ` · ${asked.task}`)), h("p", { tabindex: 0 }, asked.text), h("div.actions", choices));
+  const text = h("p", { tabindex: 0, "data-key": subject }, asked.text);
+  return h("div.question", h("strong", title, asked.task && h("small", ` · ${asked.task}`)), text, h("div.actions", choices));
 }
 
-function ofRound(asked) {
-  const task = asked.task ?? asked.sender;
-  return card(asked, (verdict, text) => (asked.approval || asked.task ? post(verdict, { task, text }) : post("send", { text })));
-}
-
-function ofSwarm(asked) {
-  return card(asked, async (verdict, text) => {
-    await call("PUT", url(state.route.team, "mode"), { mode: "swarm" });
-    await post("messages", { text: `/${verdict} ${text}`.trim() });
-  });
-}
-
-export const questions = () => [state.round?.waiting.map(ofRound), state.trail?.waiting.map(ofSwarm)];
+export const questions = () => waiting().map(card);

@@ -4,7 +4,7 @@ import { call, get, url } from "./api.js";
 import { differs, h, paint, rendered } from "./dom.js";
 import { graph } from "./graph.js";
 import { questions } from "./questions.js";
-import { isLive, link, refresh, state, worked } from "./state.js";
+import { isLive, isUnfinished, link, refresh, state, worked } from "./state.js";
 import { timeline } from "./timeline.js";
 import { ask, attempt, avatar, badge, button, field, fileLink, section } from "./widgets.js";
 import { count, dollars, duration, t, tokens, who } from "./words.js";
@@ -18,15 +18,18 @@ function resume(round) {
   if (!spent.length) return post("resume", {});
   const labels = { tokens: t("Tokens"), cost_usd: t("Cost"), minutes: t("Minutes") };
   const fields = spent.map((name) => field(labels[name], "input", { name, type: "number", step: "any", required: true, value: Math.ceil(used[name] * 2) }));
-  ask(t("Raise the budget"), [h("p", round.reason), fields], t("Resume"), (budget) => post("resume", budget));
+  const whyObsolete = () => !(isUnfinished(round.round) && state.round.state === "paused") && t("This round is not paused any more.");
+  ask(t("Raise the budget"), [h("p", round.reason), fields], t("Resume"), (budget) => post("resume", budget), whyObsolete);
 }
 
 function heading(round, earlier) {
-  const stop = () => ask(t("Stop this round?"), h("p", t("What it has done is kept. It cannot be resumed.")), t("Stop"), () => post("stop"));
+  const subject = `round ${round.team} ${round.round}`;
+  const whyObsolete = () => !isUnfinished(round.round) && t("This round has ended.");
+  const stop = () => ask(t("Stop this round?"), h("p", t("What it has done is kept. It cannot be resumed.")), t("Stop"), () => post("stop"), whyObsolete);
   const actions = [
     earlier && h("a.button", { href: link("round") }, t("Latest round")),
-    round.state === "paused" && button(t("Resume"), () => resume(round), "primary", "play"),
-    round.status === "unfinished" && button(t("Stop"), stop, "", "stop"),
+    round.state === "paused" && button(t("Resume"), () => resume(round), { kind: "primary", symbol: "play", subject }),
+    round.status === "unfinished" && button(t("Stop"), stop, { symbol: "stop", subject }),
   ];
   return [
     h("div.headline", h("div", h("small", t("Round {0}", round.round), earlier && badge(round.state)), h("h2", { title: round.goal }, round.goal)), h("div.actions", actions)),
@@ -34,18 +37,19 @@ function heading(round, earlier) {
   ];
 }
 
-function meter(label, value, most, parts) {
+function meter(label, value, most, parts, note) {
   const bars = parts.map(([status, share]) => h("span", { "data-status": status, style: { width: `${Math.min(1, share) * 100}%` } }));
-  return h("div.meter", h("small", label), h("div", h("strong", value), h("small", most && ` / ${most}`)), h("div.track", bars));
+  return h("div.meter", h("small", label), h("div", h("strong", value), h("small", most && ` / ${most}`)), h("div.track", bars), note && h("small.note", note));
 }
 
 function meters(round, tally, total, seconds) {
   const { usage, limits } = round;
   const used = (share) => (share ? [[share >= 1 ? "failed" : share > 0.8 ? "waiting" : "running", share]] : []);
+  const estimated = usage.estimated_tokens > 0 && t("{0} of them estimated", count(usage.estimated_tokens));
   const priced = usage.cost_usd != null;
   return [
     meter(t("Tasks"), `${tally.find(([status]) => status === "done")?.[1] ?? 0}`, `${total}`, tally.map(([status, n]) => [status, n / total])),
-    meter(t("Tokens"), count(tokens(usage)), count(limits.tokens), used(tokens(usage) / limits.tokens)),
+    meter(t("Tokens"), count(tokens(usage)), count(limits.tokens), used(tokens(usage) / limits.tokens), estimated),
     meter(priced || !usage.calls ? t("Cost") : t("Cost (no known price)"), priced ? dollars(usage.cost_usd) : "–", `$${limits.cost_usd}`, used(usage.cost_usd / limits.cost_usd)),
     meter(t("Time"), duration(seconds), duration(limits.minutes * 60), used(seconds / 60 / limits.minutes)),
   ];
@@ -101,7 +105,7 @@ export function round() {
     const seconds = isLive(shown) ? Math.floor(worked(shown)) : shown.seconds;
     const rows = crew(shown, tasks);
     paint(head, [shown.round, shown.state, shown.reason, number], () => heading(shown, number));
-    paint(waiting, shown.waiting, () => shown.waiting.length > 0 && questions());
+    paint(waiting, [shown.waiting, state.trail?.waiting], () => shown.waiting.length > 0 && questions());
     paint(figures, [tally, shown.usage, shown.limits, seconds], () => meters(shown, tally, tasks.length, seconds));
     paint(legend, tally, () => tally.map(([status, n]) => h("span", h("span.dot", { "data-status": status }), `${t(status)} ${n}`)));
     paint(people, [rows, number], () => rows.map(crewRow));

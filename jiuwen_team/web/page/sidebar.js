@@ -35,10 +35,10 @@ export function sidebar() {
   const element = h(
     "aside.sidebar",
     h("div.brand", h("img", { src: "/page/logo.svg", alt: "" }), "Jiuwen Team"),
-    button(t("New team"), newTeam, "", "plus"),
+    button(t("New team"), newTeam, { symbol: "plus" }),
     search,
     list,
-    h("footer", button(language === "en" ? "中文" : "English", switchLanguage, "quiet"), iconButton("theme", t("Light or dark"), switchTheme)),
+    h("footer", button(language === "en" ? "中文" : "English", switchLanguage, { kind: "quiet" }), iconButton("theme", t("Light or dark"), switchTheme)),
   );
 
   function update() {

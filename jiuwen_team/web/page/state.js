@@ -15,6 +15,7 @@ let heardAt = 0;
 /** The server's clock, which the events are stamped by. */
 export const now = () => Date.now() / 1000 + skew;
 export const isLive = (round) => round.state === "running" || round.state === "waiting";
+export const isUnfinished = (number) => state.round?.round === number && state.round.status === "unfinished";
 export const worked = (round) => round.seconds + (isLive(round) ? now() - heardAt : 0);
 
 export function refresh() {

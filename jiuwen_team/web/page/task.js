@@ -2,24 +2,32 @@
 
 import { call, get, url } from "./api.js";
 import { differs, fill, h } from "./dom.js";
-import { go, isLive, link, now, state } from "./state.js";
+import { go, isLive, isUnfinished, link, now, state } from "./state.js";
 import { ask, badge, button, field, fileLink, fold, iconButton, load } from "./widgets.js";
 import { count, duration, t, who } from "./words.js";
 
 const KINDS = { told: "Was told", compacted: "Summary of earlier steps", returned: "Result" };
 
+const isFinished = (task) => ["done", "failed", "cancelled"].includes(task?.status);
+
 function actions(task) {
-  const { team } = state.route;
-  const text = (label, required) => field(label, "textarea", { name: "text", rows: 4, required });
-  const redo = () =>
-    ask(t("Redo"), [h("p", t("The task is done again, and then what depends on it.")), text(t("What should be different"), false)], t("Redo"), ({ text: feedback }) =>
-      call("POST", url(team, "redo"), { task: task.id, feedback }),
-    );
+  const [{ team }, { round }] = [state.route, state.round];
   const to = task ? task.member : "leader";
-  const send = () =>
-    ask(t("Message to {0}", who(to)), text(t("Message"), true), t("Send"), ({ text }) => call("POST", url(team, "send"), { text: task ? `@${to} ${text}` : text }));
-  const finished = ["done", "failed", "cancelled"].includes(task?.status);
-  return [finished && button(t("Redo"), redo, "", "redo"), !finished && to && state.round.status === "unfinished" && button(t("Send a message"), send, "", "send")];
+  const textField = (label, required) => field(label, "textarea", { name: "text", rows: 4, required });
+
+  function redo() {
+    const fields = [h("p", t("The task is done again, and then what depends on it.")), textField(t("What should be different"), false)];
+    const whyObsolete = () => (state.round?.round !== round ? t("This round has ended.") : !isFinished(state.tasks.get(task.id)) && t("This task is being done again already."));
+    ask(t("Redo"), fields, t("Redo"), ({ text }) => call("POST", url(team, "redo"), { task: task.id, feedback: text }), whyObsolete);
+  }
+
+  function send() {
+    const post = ({ text }) => call("POST", url(team, "send"), { text: task ? `@${to} ${text}` : text });
+    ask(t("Message to {0}", who(to)), textField(t("Message"), true), t("Send"), post, () => !isUnfinished(round) && t("This round has ended."));
+  }
+
+  if (isFinished(task)) return button(t("Redo"), redo, { symbol: "redo" });
+  return to && isUnfinished(round) && button(t("Send a message"), send, { symbol: "send" });
 }
 
 function step(opened, key, { kind, text, calls, error }) {

@@ -1,8 +1,14 @@
-// The small parts that several views are made of.
+// The small parts that several views are made of, and the rules that make an action happen once, to what was meant.
 
-import { differs, fill, h, icon } from "./dom.js";
-import { link } from "./state.js";
+import { differs, fill, h, icon, paint, set } from "./dom.js";
+import { link, state } from "./state.js";
 import { t } from "./words.js";
+
+const SETTLING_MS = 500; // about as long as a person takes to notice that the page has changed
+const DOUBLE_TAP_MS = 400;
+const DOUBLE_TAP_PIXELS = 40;
+
+const explain = (error) => (error.status ? error.message : t("The server cannot be reached."));
 
 export const toasts = h("div.toasts", { role: "status" });
 
@@ -18,18 +24,106 @@ export async function attempt(action) {
     await action();
     return true;
   } catch (error) {
-    toast(error.status ? error.message : t("The server cannot be reached."), true);
+    toast(explain(error), true);
     return false;
   }
 }
 
-export function button(label, action, kind = "", symbol = "") {
-  const onclick = () => attempt(action);
-  return h(`button.button${kind && `.${kind}`}`, { type: "button", onclick, "data-key": label }, symbol && icon(symbol), label);
+/** Stop the clicks and keys that nobody means: the second of a double click or a double tap, a key that is held down,
+ * and any on an inert button. They are stopped for the whole page, because they may land on another element. */
+export function ignoreStrayInput() {
+  let [lastTap, isSecondTap] = [null, false];
+  const intercept = (type, listener) => addEventListener(type, listener, { capture: true });
+
+  function ignore(event) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
+  // Not every browser counts taps in `detail`.
+  intercept("pointerdown", (event) => {
+    const tap = event.pointerType === "mouse" ? null : { at: event.timeStamp, x: event.screenX, y: event.screenY };
+    isSecondTap = !!tap && !!lastTap && tap.at - lastTap.at < DOUBLE_TAP_MS && Math.hypot(tap.x - lastTap.x, tap.y - lastTap.y) < DOUBLE_TAP_PIXELS;
+    lastTap = tap;
+  });
+  // A stray press must not move the focus either. A click that the keyboard made has a `detail` of 0.
+  for (const type of ["mousedown", "click"]) {
+    intercept(type, (event) => {
+      const control = event.target.closest("button, a");
+      const isRepeat = event.detail > 1 || (event.detail === 1 && isSecondTap);
+      if (control && (isRepeat || control.matches("[aria-disabled=true]"))) ignore(event);
+    });
+  }
+  intercept("keydown", (event) => {
+    const isEnter = event.key === "Enter" && !(event.shiftKey && event.target.matches("textarea"));
+    if (event.repeat && (isEnter || (event.key === " " && event.target.matches("button")))) ignore(event);
+  });
 }
 
-export const iconButton = (symbol, label, onclick) =>
-  h("button.tool", { type: "button", onclick, title: label, "aria-label": label, "data-key": symbol }, icon(symbol));
+// A button's subject is what it acts on, such as a request or a file. The reasons for being inert are counted by
+// subject and not by element, so they outlast a redraw. `aria-disabled`, unlike `disabled`, lets a button keep the focus.
+const holds = new Map();
+
+function countHolds(subject, change) {
+  const count = (holds.get(subject) ?? 0) + change;
+  if (count) holds.set(subject, count);
+  else holds.delete(subject);
+  for (const control of document.querySelectorAll(`[data-subject="${CSS.escape(subject)}"]`)) set(control, { "aria-disabled": count > 0 });
+}
+
+function holdBriefly(subject) {
+  countHolds(subject, 1);
+  setTimeout(() => countHolds(subject, -1), SETTLING_MS);
+}
+
+/** Keep a subject's buttons inert until `work` has ended, and the page has had a moment to show its result. */
+export async function holdDuring(subject, work) {
+  countHolds(subject, 1);
+  try {
+    return await work;
+  } finally {
+    holdBriefly(subject);
+    countHolds(subject, -1);
+  }
+}
+
+/** The subject is part of the key, so that after a redraw the focus never passes to the same button of another. */
+function actionAttributes(label, action, subject) {
+  function run() {
+    const work = action();
+    return work instanceof Promise ? holdDuring(subject, work) : work;
+  }
+  return { type: "button", onclick: () => attempt(run), "data-key": `${label} ${subject}`, "data-subject": subject, "aria-disabled": holds.has(subject) };
+}
+
+/** If `action` returns a promise, all buttons of the same subject are inert while it is under way. */
+export function button(label, action, { kind, symbol, subject = label } = {}) {
+  return h(kind ? `button.button.${kind}` : "button.button", actionAttributes(label, action, subject), symbol && icon(symbol), label);
+}
+
+export const iconButton = (symbol, label, action, subject = label) =>
+  h("button.tool", { ...actionAttributes(label, action, subject), title: label, "aria-label": label }, icon(symbol));
+
+/** Where the buttons of each visible request are on the screen, by their subject. */
+function requestPlaces() {
+  const places = new Map();
+  for (const control of document.querySelectorAll(".question [data-subject]")) {
+    const { x, y, width } = control.getBoundingClientRect();
+    if (width) places.set(control.dataset.subject, `${Math.round(x)} ${Math.round(y)}`);
+  }
+  return places;
+}
+
+const openDialogs = new Map(); // each one's function that brings it up to date
+
+/** Draw the page. A request that appears or moves is inert for a moment, because a click that is on its way was meant
+ * for what was there before. A dialog that has lost its purpose says so. */
+export function redraw(draw) {
+  const before = requestPlaces();
+  draw();
+  for (const [subject, place] of requestPlaces()) if (before.get(subject) !== place) holdBriefly(subject);
+  for (const update of openDialogs.values()) update();
+}
 
 export const badge = (status) => h("span.badge", { "data-status": status }, t(status));
 export const empty = (title, text) => h("div.empty", h("strong", title), h("p", text));
@@ -52,21 +146,46 @@ export function field(label, tag, attributes, ...children) {
   return h("label.field", h("span", label), h(tag, attributes, ...children));
 }
 
-/** A dialog that stays open, with what was typed, until `submit` has taken its values. */
-export function ask(title, fields, verb, submit) {
+/** A dialog that stays open, with what was typed, until `submit` has taken its values.
+ * `whyObsolete` returns a sentence once what the dialog is about has gone. From then on it can only be cancelled. */
+export function ask(title, fields, verb, submit, whyObsolete = () => "") {
+  const { team } = state.route;
   const fault = h("p.fault", { role: "alert" });
-  const onsubmit = async (event) => {
+  const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, t("Cancel"));
+  const confirm = h("button.button.primary", verb);
+  const form = h("form", { onsubmit }, h("h2", title), fields, fault, h("div.actions", cancel, confirm));
+  const dialog = h("dialog", { onclose, oncancel: (event) => busy && event.preventDefault(), "aria-label": title }, form);
+  let [busy, refusal] = [false, ""];
+  const obsolete = () => (state.route.team === team ? whyObsolete() : t("The page shows another team now."));
+
+  function update() {
+    const reason = !busy && obsolete(); // its own action may be what ends its purpose
+    set(cancel, { "aria-disabled": busy });
+    set(confirm, { "aria-disabled": busy || !!reason });
+    paint(fault, [reason || refusal], () => reason || refusal);
+  }
+
+  async function onsubmit(event) {
     event.preventDefault();
+    if (busy || obsolete()) return;
+    [busy, refusal] = [true, ""];
+    update();
     try {
-      await submit(Object.fromEntries(new FormData(event.target)));
+      await submit(Object.fromEntries(new FormData(form)));
       dialog.close();
     } catch (error) {
-      fill(fault, error.status ? error.message : t("The server cannot be reached."));
+      [busy, refusal] = [false, explain(error)];
+      if (dialog.open) update();
+      else toast(refusal, true); // a browser closes any dialog at the second Escape
     }
-  };
-  const buttons = h("div.actions", button(t("Cancel"), () => dialog.close()), h("button.button.primary", verb));
-  const form = h("form", { onsubmit }, h("h2", title), fields, fault, buttons);
-  const dialog = h("dialog", { onclose: () => dialog.remove(), "aria-label": title }, form);
+  }
+
+  function onclose() {
+    openDialogs.delete(dialog);
+    dialog.remove();
+  }
+
+  openDialogs.set(dialog, update);
   document.body.append(dialog);
   dialog.showModal();
 }
@@ -82,7 +201,7 @@ export async function load(element, inputs, build) {
   for (let built = null; !busy && loading.has(element); ) {
     const content = await (built = loading.get(element))().catch((error) => {
       if (!error.status) differs(element, null); // it is tried again once the connection is back
-      return h("p.fault", error.status ? error.message : t("The server cannot be reached."));
+      return h("p.fault", explain(error));
     });
     if (content !== undefined) fill(element, content);
     if (built === loading.get(element)) loading.delete(element);
@@ -96,7 +215,7 @@ export function some(counts, key, items, show, from = 0) {
   const more = button(t("Show more ({0})", items.length - to), () => {
     counts.set(key, to * 3);
     more.replaceWith(...some(counts, key, items, show, to));
-  }, "quiet");
+  }, { kind: "quiet", subject: `list ${key}` });
   return [...items.slice(from, to).map(show), ...(items.length > to ? [more] : [])];
 }
 
