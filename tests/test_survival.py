@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
+from filelock import FileLock
 from nats import connect
 
 from jiuwen_team.testing import call, fail
@@ -97,12 +98,13 @@ def test_a_tool_that_was_cut_off_runs_again_only_if_that_is_safe(cli, model, bus
 
 
 def freeze_between_commits(cli, process):
-    """A process that froze while it held team.db's write lock would stall all the others, as the docs say.
+    """A process that froze while it held the lock on a team's files or on team.db would stall all the others.
 
-    So the test holds that lock itself until the process has stopped.
+    So the test holds those locks itself until the process has stopped.
     """
     with ExitStack() as stack:
         for file in cli.folder.rglob("team.db"):
+            stack.enter_context(FileLock(file.parent / ".run" / "checkout.lock", timeout=60))
             stack.enter_context(closing(sqlite3.connect(file, timeout=60))).execute("BEGIN IMMEDIATE")
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
