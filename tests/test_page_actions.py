@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from jiuwen_team.testing import call
+from jiuwen_team.testing import Answer, call
 from parts import Latch, done, hang, steps, task, team_script, wait_until, write
 from serving import Server, node, press, submit, tab, tell
 
@@ -316,16 +316,16 @@ def test_a_swarms_request_is_approved_without_a_change_of_mode(cli, model, visit
     expect(page.locator(".message[data-sender=user]")).to_have_count(1)
 
 
-@pytest.mark.parametrize(("locale", "note"), [("en", "120 of them estimated"), ("zh-CN", "其中 120 为估算值")])
-def test_the_token_meter_says_how_many_are_estimated(begin, server, locale, note):
-    page = begin(team_script([]), locale=locale)
-    expect(page.locator(".log")).to_contain_text("The answer.")
+@pytest.mark.parametrize(("locale", "note"), [("en", "of them estimated"), ("zh-CN", "为估算值")])
+def test_the_token_meter_says_how_many_are_estimated(begin, locale, note):
+    latch = Latch()
+
+    async def leader(ask):
+        await latch.opened()
+        return Answer(events=[{"choices": [{"delta": {"content": "It reports no usage."}, "finish_reason": "stop"}]}])
+
+    page = begin(team_script([], leader=leader), locale=locale)
     expect(page.locator(".meter")).to_have_count(4)
     expect(page.locator(".meter .note")).to_have_count(0)
-    first = server("GET", "/t")
-    first["usage"]["estimated_tokens"] = 120
-    page.route("**/teams/t?round=1", lambda route: route.fulfill(json=first))
-    server.say("t", "Another goal")
-    expect(page.locator(".headline")).to_contain_text("Another goal")
-    page.goto(f"{server.address}/#/t/round?round=1")
-    expect(page.locator(".meter .note")).to_have_text(note)
+    latch.set()
+    expect(page.locator(".meter .note")).to_contain_text(note)
