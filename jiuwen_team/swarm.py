@@ -114,9 +114,11 @@ class Swarm:
     async def __aexit__(self, *_: object) -> None:
         self._users -= 1
         if not self._users:
-            stack = (await asyncio.gather(self._opening, return_exceptions=True))[0]
-            if isinstance(stack, AsyncExitStack):
-                await stack.aclose()
+            opening = self._opening
+            if not opening.done():  # a cancellation during a needless wait would leave everything open
+                await asyncio.wait([opening])
+            if not opening.cancelled() and not opening.exception():
+                await opening.result().aclose()
 
     async def _open(self) -> AsyncExitStack:
         async with AsyncExitStack() as stack:

@@ -15,7 +15,7 @@ from nats.js.errors import NotFoundError
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.log import BOARD, Liveness, Log, Pending, Record
 from jiuwen_bus.replication import holds, mend
-from jiuwen_bus.server import Server, stream_name, subject
+from jiuwen_bus.server import Server, cancellable, stream_name, subject
 from jiuwen_bus.store import Store
 
 T = TypeVar("T")
@@ -261,7 +261,7 @@ class JetStreamLog(Log):
     async def ping(self, process: str) -> Liveness:
         while True:
             try:
-                await self._client.request(f"jiuwen.{self.team_id}.ping.{process}", timeout=1)
+                await cancellable(self._client.request(f"jiuwen.{self.team_id}.ping.{process}", timeout=1))
             except nats.errors.NoRespondersError:
                 return "gone"
             except nats.errors.Error:

@@ -68,6 +68,18 @@ def _credentials(addresses: list[str]) -> dict[str, Any]:
     return options
 
 
+async def cancellable(request: Awaitable[T]) -> T:
+    """nats-py uses `asyncio.wait_for`, which in Python 3.11 drops a cancellation that comes together with the reply."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    try:
+        return await request
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
+
+
 class Server:
     def __init__(self, client: Client, address: str, reconnected: asyncio.Event) -> None:
         self.client = client
@@ -134,7 +146,7 @@ class Server:
         deadline = time.monotonic() + PATIENCE
         while True:
             try:
-                return await request()
+                return await cancellable(request())
             except NotFoundError:
                 raise
             except nats.errors.Error as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from importlib import import_module
 from types import TracebackType
@@ -52,8 +53,9 @@ class Models:
     async def __aexit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._pool.users -= 1
         if not self._pool.users:
-            for adapter in _pools.pop(asyncio.get_running_loop()).adapters.values():
-                await adapter.close()
+            async with AsyncExitStack() as stack:  # a cancellation during one close must not skip the others
+                for adapter in _pools.pop(asyncio.get_running_loop()).adapters.values():
+                    stack.push_async_callback(adapter.close)
 
     def check(self, name: str) -> None:
         """Raise now for what would make the model unusable later, short of a call."""
