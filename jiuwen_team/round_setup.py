@@ -58,7 +58,7 @@ def _wants_web(team: "Team", order: Order, board: Board) -> bool:
         return not (was_off and board.setup.web_setting)
     if team.sources or board.sources:
         return False
-    if was_off and not order.solo:
+    if was_off and order.goal and not order.solo:
         logger.info("The web stays off for this team. --web turns it on.")
     return not was_off
 

@@ -59,6 +59,7 @@ class RoundFold:
                 self._finish(task)
             case ev.Reviewed():
                 task.reworks += 1
+                self.round.mishaps.append(f"{task.id} was sent back by {task.spec.reviewer}: {event.feedback}")
                 self._restart(task, f"{task.spec.reviewer} reviewed it and asks for changes: {event.feedback}")
             case ev.Failed():
                 self._fail(task, event)

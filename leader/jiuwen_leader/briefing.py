@@ -1,6 +1,7 @@
 """What the leader is told."""
 
 from collections import Counter
+from collections.abc import Sequence
 from operator import attrgetter
 
 from jiuwen_bus.state import Notice, PastRound, TaskState
@@ -12,6 +13,7 @@ from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.models.tokens import clip, count_tokens
 from jiuwen_teammate.prompts import prompt, sections
 from jiuwen_teammate.skills import SHARED_SKILLS, list_skills, skills_in
+from jiuwen_teammate.tools.toolbox import SHELL
 from jiuwen_teammate.workspace.paths import SHARED, shown
 
 PROMPTS = "jiuwen_leader.prompts"
@@ -34,7 +36,7 @@ async def first_prompt(work: Work) -> tuple[str, str]:
     followed = (await load_team_skill(work.files, round.bound.skill)).text if round.bound else ""
     return system, sections(
         ("Members", _roster(work)),
-        ("Tools that recruits get, unless you list fewer", ", ".join(work.board.setup.tools)),
+        ("Teammates' tools", _tools(work)),
         ("Sources that teammates can search", await _sources(work)),
         earlier,
         ("Files in the workspace", _files(work)),
@@ -46,9 +48,31 @@ async def first_prompt(work: Work) -> tuple[str, str]:
 
 def _roster(work: Work) -> str:
     return "\n".join(
-        f"- {member.name}: {clip(member.role, 100)}" + (f" (tools: {', '.join(member.tools)})" if member.tools else "")
+        f"- {member.name}: {clip(member.role, 100)} (extra tools: {_named(work, member.tools) or 'none'})"
         for member in work.board.members.values()
     )
+
+
+def _tools(work: Work) -> str:
+    """So that the leader plans nothing that nobody can do."""
+    usual = "All can read and write workspace files, search any sources and draw charts."
+    usual += " Anything else, such as running a command, takes an extra tool."
+    if not (grantable := work.board.setup.tools):
+        return f"{usual} You have none to grant."
+    return (
+        f"{usual} You can grant: {_named(work, grantable)}. A recruit gets all of these unless you list fewer. "
+        "To change an existing member's, put it in `members` with `tools`."
+    )
+
+
+def _named(work: Work, tools: Sequence[str]) -> str:
+    def named(tool: str) -> str:
+        notes = ["commands in a copy of the workspace; files last, git commits do not"] if tool == SHELL else []
+        if approver := work.board.setup.approvals.get(tool):
+            notes.append(f"each call waits for the {approver}'s approval")
+        return f"{tool} ({'; '.join(notes)})" if notes else tool
+
+    return ", ".join(map(named, tools))
 
 
 def _earlier_rounds(past: list[PastRound], tokens: int) -> str:
@@ -116,7 +140,8 @@ def show_news(work: Work, notices: list[Notice]) -> str:
             parts.append(
                 f"Task {notice.about} failed for good: {notice.text}\n"
                 + (f"These wait for it: {waiting}. " if waiting else "")
-                + "Plan again, or reply in words to go on without it."
+                + "Plan it again, changed; or reply in words to let the other tasks go on. "
+                + "If the goal cannot be met without it, call fail_round."
             )
         else:
             parts.append(_settled(work))

@@ -56,9 +56,10 @@ async def _end(work: Work, answer: str, summary: str, status: Ending, overtaken:
     round, chinese = work.round, is_chinese(work.round.goal)
     if missing := missing_tasks(round):
         lines = [f"- {t.id} ({t.spec.title}): {t.note if t.status == 'failed' else 'cancelled'}" for t in missing]
-        heading = WORDS["partial" if status == "partial" else "not done"][chinese]
-        answer += "" if heading in answer else f"\n\n{heading}"
-        answer += f"\n{clip(chr(10).join(lines), 2000)}"
+        verdict = WORDS["partial"][chinese]
+        verdict = verdict if status == "partial" and verdict not in answer else ""
+        heading = f"{verdict} {WORDS['not done'][chinese]}".strip()
+        answer = f"{answer}\n\n{heading}\n{clip(chr(10).join(lines), 2000)}"
     if round.report:
         await _assemble_report(work, summary)
     artifacts, report = artifacts_of(work.board), _the_report(round)

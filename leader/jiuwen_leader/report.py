@@ -14,7 +14,7 @@ WORDS = {
     "contents": ("Contents", "目录"),
     "missing": ("This section is missing: its task was not done.", "本节缺失：相应任务未完成。"),
     "incomplete": ("This report is incomplete (partial). Missing: ", "本报告不完整（partial）。缺少："),
-    "partial": ("The result is partial. Not done:", "结果不完整（partial）。未完成："),
+    "partial": ("The result is partial.", "结果不完整（partial）。"),
     "not done": ("Not done:", "未完成："),
     "no evidence": (
         "No evidence was found in the sources, or none was cited. This report rests on the model's own knowledge.",

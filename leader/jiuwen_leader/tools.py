@@ -74,7 +74,8 @@ def heard_questions(work: Work) -> list[Asked]:
 
 @closing_tool
 async def answer(work: Work, task: str, text: str, approved: bool | None = None) -> str:
-    """Answer the question of a task's teammate. For a request for approval, set `approved`."""
+    """Answer the question of a task's teammate. For a request for approval, set `approved`: true accepts what it
+    proposes, even if that is to do nothing."""
 
     def answered() -> Answered:
         waiting = {asked.task or "": asked for asked in heard_questions(work)}

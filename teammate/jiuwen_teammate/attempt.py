@@ -102,7 +102,7 @@ async def _reviewer(work: Work, task: TaskState) -> Agent:
             await briefing.identity(work, task.spec.title),
             ("The task to review", briefing.show_task(task)),
             ("Its result", briefing.show_result(task)),
-            task.note,
+            ("Why it was done again; check that this is dealt with", task.note),
         )
         work.history.begin(await briefing.shared_briefing(work, "reviewer"), text)
     return Agent(work, [*READING, *research_tools(work), review, *await _granted(work)], not_a_review, must_call=True)

@@ -142,7 +142,9 @@ async def task_briefing(work: Work, task: TaskState) -> str:
         await identity(work, f"{spec.title}\n{spec.description}"),
         ("Your task", show_task(task)),
         f"These exist, so read them before you replace them: {', '.join(existing)}" if existing else "",
-        "Before you write anything, put your approach to the leader with ask_leader." if spec.approval else "",
+        "Before you change anything, get the leader's approval of your approach with ask_leader."
+        if spec.approval
+        else "",
         ("The summary of the earlier attempt", _earlier_work(task)),
         task.note,
         ("Results to build on", fit(work, built_on, work.model.room // 4)),

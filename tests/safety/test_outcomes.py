@@ -26,7 +26,7 @@ def test_the_leader_can_call_a_round_partial_and_the_report_says_so(cli, model):
     result = cli.json("run", "Go", status=3)
     assert (result["status"], result["tasks"][0]["status"]) == ("partial", "done")
     for text in (result["answer"], cli("files", "r.md").out):
-        assert "Europe grew.\n\nThe result is partial. Not done: No figures for Asia." in text
+        assert "Europe grew.\n\nThe result is partial. No figures for Asia." in text
 
 
 async def test_a_failed_round_cancels_its_tasks_and_can_be_mended_by_redo(team, model):
@@ -81,3 +81,12 @@ async def test_a_reviewers_verdict_reaches_the_leader_and_a_rework_starts_from_i
     first, second = model.asked("teammate")
     assert "earlier attempt" not in first.text and "Summary of a Files: artifacts/docs/a.md" in second.text
     assert "bob, accepted it after 1 rework(s), and says: The 2023 figure is thin." in model.asked("leader")[1].news
+
+
+async def test_the_leader_is_told_what_its_teammates_can_and_cannot_do(make_team, model, tmp_path):
+    await make_team("bare").run("Go")
+    assert "You have none to grant" in model.asked("leader")[-1].text
+    (tmp_path / "team.toml").write_text('recruit_tools = ["shell"]\n[tools.shell]\napproval = "user"\n[members.ann]')
+    await make_team().run("Go")
+    told = model.asked("leader")[-1].text
+    assert "(extra tools: none)" in told and "git commits do not; each call waits for the user's approval" in told

@@ -32,7 +32,8 @@ def splice(data: bytes, encoding: str, change: Callable[[str], str]) -> bytes:
             encoding = "gbk"
     stored = body.decode(encoding, "surrogateescape")
     before = plain_lines(stored)
-    after = change(before)
+    if (after := change(before)) == before:
+        return data
     head = _common_start(before, after)
     tail = _common_start(before[head:][::-1], after[head:][::-1])
     start, end = _stored_offset(stored, head), _stored_offset(stored, len(before) - tail)
