@@ -180,7 +180,7 @@ async def test_front_matter_is_read_as_people_type_it_and_a_slip_in_a_key_is_nam
     put(file, "---\nname: ann\ncolor: red\nrole：比较厂商  # note: in Chinese\n---\nBe brief.")
     put(team.folder / "team-workspace/skills/s/SKILL.md", "---\nname: s\ndescription: Use when: writing\n---\nDo it.")
     await team.run("Go")
-    assert all(part in model.asked("leader")[0].text for part in ("ann: 比较厂商\n", "Use when: writing"))
+    assert all(part in model.asked("leader")[0].text for part in ("ann: 比较厂商 (", "Use when: writing"))
     put(file, "---\nmodle: openai:other\n---")
     with pytest.raises(UsageError, match=r"`modle`. The nearest known key is `model`"):
         await team.run("Again")

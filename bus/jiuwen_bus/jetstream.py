@@ -88,8 +88,11 @@ class JetStreamLog(Log):
     async def _restore(self, newest: Record) -> None:
         """Refill the stream from team.db. A process without that waits for one that has it."""
         for _ in range(2 if self._copy else _REFILL_SECONDS * 4):
+            end = await self.server.end(self.team_id) or 0
             if await holds(self.server, self.team_id, newest):
                 return
+            if end >= newest.position:  # its position has gone to another
+                break
             await (mend(self._copy, self.server) if self._copy else asyncio.sleep(0.25))
         raise self._rolled_back()
 
@@ -267,7 +270,7 @@ class JetStreamLog(Log):
             except nats.errors.Error:
                 if self._client.is_connected:
                     return "silent"
-                await self.server.insist(self._client.flush)  # we are the ones who are cut off
+                await self.server.until_connected()  # we are the ones who are cut off
             else:
                 return "alive"
 

@@ -159,6 +159,13 @@ class Server:
                     raise TeamError(f"The bus at {self.address} is lost ({error}). Resume once it is back.") from error
             await asyncio.sleep(0.1)
 
+    async def until_connected(self) -> None:
+        async def check() -> None:
+            if not self.client.is_connected:
+                raise nats.errors.ConnectionReconnectingError
+
+        await self.insist(check)
+
     async def settle(self) -> None:
         """Return once the server has read all that was sent. nats-py's flush overtakes what is still buffered."""
         for _ in range(2):

@@ -85,11 +85,14 @@ def roll_back(server, backup):
     server.start()
 
 
-def test_a_stream_that_is_rolled_back_under_a_living_leader_is_refilled(cli, model):
+@pytest.mark.parametrize("parallel", [8, 0], ids=["alone", "with a worker"])
+def test_a_stream_that_is_rolled_back_under_a_living_leader_is_refilled(cli, model, parallel):
     early, late, backup = Latch(), Latch(), cli.folder / "backup"
     model.script = team_script(CHAIN, teammate=holding(b=early, d=late))
     with Nats(cli.folder / "nats") as server:
-        run = cli.start("run", "Go", "--bus", server.url)
+        if not parallel:
+            cli.start("worker", "--bus", server.url, folder=cli.folder / "worker")
+        run = cli.start("run", "Go", "--bus", server.url, "--parallel", parallel)
         wait_until(lambda: model.asked(task="b"))
         server.kill()
         shutil.copytree(server.folder / "jetstream", backup)
@@ -97,14 +100,15 @@ def test_a_stream_that_is_rolled_back_under_a_living_leader_is_refilled(cli, mod
         early.set()
         wait_until(lambda: model.asked(task="d") and "d: generalist starts" in cli("log").out)
         server.kill()
-        late.set()
+        cli("status")  # it needs no server, and meanwhile the leader's watch meets the outage
         roll_back(server, backup)
+        late.set()
         assert "put back from team.db" in cli.finish(run).err
         assert "failed" not in cli("doctor").out
         elsewhere = cli.folder / "elsewhere"
         assert cli.json("resume", "--bus", server.url, folder=elsewhere)["status"] == "done"
     assert names_in(elsewhere / DOCS) == ["a.md", "b.md", "c.md", "d.md"]
-    assert len(model.asked("teammate")) == 4
+    assert len(model.asked(task="c")) == 1
 
 
 @pytest.mark.parametrize("written_to", [False, True])
