@@ -69,7 +69,7 @@ def progress_line(event: ev.Event) -> str | None:
         case ev.Sent():
             return f"{event.sender} to {', '.join(event.to)}: {event.text if USER in event.to else brief(event.text)}"
         case ev.Asked() if event.to == USER:
-            way = how_to_decide(event.request) if event.approval else "Answer with `send`."
+            way = how_to_decide(event.request) if event.approval else f"Answer with `send {event.request} TEXT`."
             return f"{event.task or event.sender} asks you: {event.text}\n{way}"
         case ev.Asked():
             return f"{event.task}: {event.sender} asks the {event.to}: {brief(event.text)}"
@@ -133,5 +133,4 @@ def cost_lines(result: Result) -> list[str]:
 
 
 def waiting_lines(board: Board) -> list[str]:
-    asked = board.round.unanswered(USER) if board.round and board.round.open else []
-    return [progress_line(question) or "" for question in asked]
+    return [progress_line(asked) or "" for asked in board.requests]

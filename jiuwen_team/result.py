@@ -9,7 +9,7 @@ from pydantic import Field
 from jiuwen_bus.board import Board
 from jiuwen_bus.events import Ending
 from jiuwen_bus.state import Status
-from jiuwen_bus.values import USER, Usage, Value
+from jiuwen_bus.values import Usage, Value
 from jiuwen_leader.progress import artifacts_of, progress_so_far
 from jiuwen_teammate.workspace.paths import SHARED
 
@@ -90,6 +90,6 @@ def result_of(board: Board, folder: Path) -> Result:
         seconds=round.seconds(time.time() if board.lead else board.last_at),
         requests=[
             Request(request=asked.request, task=asked.task, text=asked.text, approval=asked.approval)
-            for asked in (round.unanswered(USER) if round.open else ())
+            for asked in board.requests
         ],
     )

@@ -18,7 +18,7 @@ from jiuwen_bus.home import open_log
 from jiuwen_bus.log import Log
 from jiuwen_bus.privacy import ROOT
 from jiuwen_bus.thread import thread_topic
-from jiuwen_bus.values import USER, Limits, Setup, Usage
+from jiuwen_bus.values import Limits, Setup, Usage
 from jiuwen_leader import steering
 from jiuwen_leader.requests import Decision
 from jiuwen_leader.swarm.rules import SwarmRules
@@ -234,7 +234,7 @@ class Swarm:
 
     def _reply_of(self, bus: Bus, thread: str) -> SwarmReply:
         board, round = bus.board, bus.board.current
-        parts, waiting = board.thread.parts.get(round.number, []), round.unanswered(USER) if round.open else []
+        parts, waiting = board.thread.parts.get(round.number, []), board.requests
         return SwarmReply(
             thread=thread,
             text=_WAITING[is_chinese(round.goal)] if round.open else round.answer,

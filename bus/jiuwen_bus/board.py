@@ -63,6 +63,11 @@ class Board:
         assert self.round is not None, "no round has started"
         return self.round
 
+    @property
+    def requests(self) -> list[ev.Asked]:
+        """What waits for the user."""
+        return self.round.unanswered(USER) if self.round and self.round.open else []
+
     def apply(self, event: ev.Event, position: int) -> bool:
         """Accept the event if its id is new and all that it relied on still stands. This rule is stored format."""
         self.position = position

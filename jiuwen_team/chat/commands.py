@@ -7,10 +7,9 @@ from difflib import get_close_matches
 from jiuwen_bus.board import Board
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Asked
 from jiuwen_bus.home import DATABASE
 from jiuwen_bus.thread import thread_topic
-from jiuwen_bus.values import USER, Limits
+from jiuwen_bus.values import Limits
 from jiuwen_leader import steering
 from jiuwen_leader.requests import Decision, is_named, split_name, with_request
 from jiuwen_team import narration
@@ -121,8 +120,10 @@ async def status(chat: Conversation, rest: str) -> str:
     )
     summary = narration.summary_line(result).replace("is unfinished", "is running" if busy else "is unfinished")
     lines += [f"Goal: {narration.brief(result.goal)}", f"{summary} {result.reason}{paused}".strip()]
-    boards = [job.board if job else await _board_elsewhere(chat), await _swarm_board(chat)]
-    chat.shown.update(asked.request for board in boards for asked in _waiting(board))
+    boards = [job.board] if job else []
+    if result.requests and not job:
+        boards = [await (_swarm_board if subject == "swarm" else _board_elsewhere)(chat)]
+    chat.shown.update(asked.request for board in boards for asked in board.requests)
     return in_chat_words("\n".join([*lines, *(line for board in boards for line in narration.waiting_lines(board))]))
 
 
@@ -186,18 +187,14 @@ async def _is_unfinished(chat: Conversation) -> bool:
     return bool(result and result.status == "unfinished")
 
 
-def _waiting(board: Board) -> list[Asked]:
-    return board.round.unanswered(USER) if board.round and board.round.open else []
-
-
 async def decide(chat: Conversation, decision: Decision) -> str:
     """The team, the single agent and the swarm may each have a request waiting."""
     jobs, swarm = list(chat.jobs.values()), await _swarm_board(chat)
-    asking = [board for board in (*(job.board for job in jobs), swarm, await _board_elsewhere(chat)) if _waiting(board)]
+    asking = [board for board in (*(job.board for job in jobs), swarm, await _board_elsewhere(chat)) if board.requests]
     if len(asking) > 1:
         request = decision.request or split_name(asking[0].current, decision.text)[0] or ""
-        names = ", ".join(asked.request for board in asking for asked in _waiting(board))
-        if not (asking := [board for board in asking if any(is_named(asked, request) for asked in _waiting(board))]):
+        names = ", ".join(asked.request for board in asking for asked in board.requests)
+        if not (asking := [board for board in asking if any(is_named(asked, request) for asked in board.requests)]):
             raise UsageError(f"Name the one that you mean. Waiting: {names}.")
     if not asking and not await _is_unfinished(chat):
         raise UsageError("Nothing is waiting for your approval.")

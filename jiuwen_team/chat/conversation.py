@@ -307,7 +307,7 @@ class Conversation:
 
 def in_chat_words(text: str) -> str:
     """The core's messages name the command line's commands."""
-    text = text.replace("Answer with `send`.", "Your next message is the answer.")
+    text = re.sub(r"Answer with `send r-\w+ TEXT`\.", "Your next message is the answer.", text)
     text = re.sub(r" Start one with `run( GOAL)?`\.", "", text).replace(", or use another --team", "")
     text = re.sub(r"resume with a higher (--[a-z-]+)", r"raise it: /resume \1 N", text)
     return re.sub(r"`((?:resume|stop|approve|deny|redo)(?: r-\w+)?)`", r"/\1", text)

@@ -103,7 +103,7 @@ def round_view(board: Board, team: str, led: bool) -> RoundView:
         answer_html=answer and rendered(answer),
         artifacts=artifacts_of(board) if round.open else round.artifacts,
         unverified=round.unverified,
-        waiting=round.unanswered(USER) if round.open else [],
+        waiting=board.requests,
         members={name: member.role for name, member in board.members.items()},
         usage=round.usage,
         usage_by_member=dict(round.usage_by_member),
@@ -226,5 +226,4 @@ def trail_of(bus: Bus) -> Trail:
         )
         for number, message in messages.items()
     ]
-    waiting = round.unanswered(USER) if round and round.open else []
-    return Trail(bus.topic, thread.active, thread.flagged, waiting, exchanges)
+    return Trail(bus.topic, thread.active, thread.flagged, board.requests, exchanges)

@@ -5,7 +5,6 @@ from collections import Counter
 
 from jiuwen_bus.bus import Bus
 from jiuwen_bus.events import Answered, Released
-from jiuwen_bus.values import USER
 from jiuwen_leader.timekeeping import PERIOD, Stopwatch
 from jiuwen_teammate.budget import BudgetSpent, out_of_time
 
@@ -25,7 +24,7 @@ async def watch(bus: Bus, lead: dict[str, int]) -> None:
         if round.open and (reason := out_of_time(bus.board)):
             raise BudgetSpent(reason)
         lap = stopwatch.lap()
-        waited = {asked.id: waited.get(asked.id, 0) + lap for asked in round.unanswered(USER)}
+        waited = {asked.id: waited.get(asked.id, 0) + lap for asked in bus.board.requests}
         await _expire_questions(bus, waited)
         owners = list(set(round.owned.values()) - {bus.log.process})
         answers = dict(zip(owners, await asyncio.gather(*map(bus.log.ping, owners)), strict=True))
@@ -42,8 +41,8 @@ async def watch(bus: Bus, lead: dict[str, int]) -> None:
 
 async def _expire_questions(bus: Bus, waited: dict[str, float]) -> None:
     """Silence approves nothing."""
-    round, minutes = bus.board.current, bus.board.setup.limits.wait_minutes
-    for asked in round.unanswered(USER) if round.open else ():
+    minutes = bus.board.setup.limits.wait_minutes
+    for asked in bus.board.requests:
         if waited.get(asked.id, 0) > minutes * 60:
             text = f"The user gave no answer in {minutes:g} minutes."
             text += "" if asked.approval else " Decide yourself, and state your assumption in the answer."

@@ -47,6 +47,7 @@ def name_fault(name: str) -> str | None:
     return "Windows reserves it" if _RESERVED.fullmatch(name) else None
 
 
+@lru_cache(maxsize=4096)
 def is_versioned(name: str) -> bool:
     """Editors' and tools' own files are left alone, and so are those that hold keys."""
     return not (_UNVERSIONED.fullmatch(name) or holds_keys(name))
