@@ -18,7 +18,7 @@ from jiuwen_team.admission import admitted
 from jiuwen_team.order import Order
 from jiuwen_team.outside import copy_out, link_workspaces
 from jiuwen_team.result import Result, result_of
-from jiuwen_team.round_setup import limits_set_anew, setup_for
+from jiuwen_team.round_setup import limits_set_anew, sets_dollar_limit, setup_for
 from jiuwen_team.workplaces import CALLER, open_workplace
 from jiuwen_teammate.agent.work import Workplace
 from jiuwen_teammate.budget import BudgetSpent
@@ -55,9 +55,7 @@ class Leading:
         is_new = not (team.folder / DATABASE).exists()
         if is_new and order.goal:  # fail before anything is made
             models, model = Models(team.equipment.models), team.equipment.model or default_model()
-            models.check(model)
-            if "cost_usd" in (*team.limits.model_fields_set, *order.budget):
-                models.check_priced(model)
+            models.check(model, needs_prices=sets_dollar_limit(team, order))
         log = await open_log(team.folder, team.bus, create=order.goal is not None, copy=True)
         async with (
             Bus.open(log) as bus,
@@ -87,9 +85,7 @@ class Leading:
             if lacking := [name for name in member.tools if name not in place.toolbox.sources]:
                 raise UsageError(f"{member.name}'s AGENT.md: {no_such('tool', lacking[0], place.toolbox.sources)}")
             if member.model:
-                place.models.check(member.model)
-            if member.model and setup.needs_prices:
-                place.models.check_priced(member.model)
+                place.models.check(member.model, needs_prices=setup.needs_prices)
         lead = await take_lead(bus, team.name, free, setup, roster)
         try:
             with suppress(BudgetSpent):

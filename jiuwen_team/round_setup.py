@@ -22,10 +22,8 @@ def setup_for(team: "Team", order: Order, place: Workplace, starts: bool) -> Set
     board = place.bus.board
     model = team.equipment.model or (None if starts else board.setup.model) or _default_model(board)
     before = Setup() if starts else board.setup
-    needs_prices = before.needs_prices or "cost_usd" in (*team.limits.model_fields_set, *order.budget)
-    place.models.check(model)
-    if needs_prices:
-        place.models.check_priced(model)
+    needs_prices = before.needs_prices or sets_dollar_limit(team, order)
+    place.models.check(model, needs_prices=needs_prices)
     kept = before.limits.model_dump(exclude={"parallel"})
     if resolve(model, team.equipment.models).provider == "local":  # it answers one request at a time
         kept["parallel"] = 1
@@ -39,6 +37,10 @@ def setup_for(team: "Team", order: Order, place: Workplace, starts: bool) -> Set
         tools=team.equipment.grantable,
         approvals=team.equipment.approvals,
     )
+
+
+def sets_dollar_limit(team: "Team", order: Order) -> bool:
+    return "cost_usd" in (*team.limits.model_fields_set, *order.budget)
 
 
 def limits_set_anew(team: "Team", order: Order, before: Setup) -> dict[str, float]:

@@ -130,9 +130,7 @@ class Swarm:
             )
             self._models = await stack.enter_async_context(Models(self.equipment.models))
             for name in {self._setup.model, *(p.model for p in self.equipment.profiles if p.model)}:
-                self._models.check(name)
-                if self._setup.needs_prices:
-                    self._models.check_priced(name)
+                self._models.check(name, needs_prices=self._setup.needs_prices)
             self._toolbox = with_state(self.equipment.toolbox(), self._state)
             stack.push_async_callback(self._toolbox.close)
             self._stack, self._log, self._log_lock = stack.pop_all(), None, asyncio.Lock()

@@ -93,8 +93,10 @@ class _Service:
                 self._set_aside(served, error)
             else:
                 served.rest, served.fault = 0, ""
-        if not served.task and time.monotonic() >= served.not_before and self._teams.stamp(key) != served.stamp:
-            served.stamp = self._teams.stamp(key)
+        if served.task or time.monotonic() < served.not_before:
+            return
+        if (stamp := self._teams.stamp(key)) != served.stamp:
+            served.stamp = stamp
             served.task = asyncio.create_task(self._serve(key, served.name))
 
     def _set_aside(self, served: _Served, error: BaseException) -> None:

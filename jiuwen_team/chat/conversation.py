@@ -168,7 +168,7 @@ class Conversation:
     async def settled(self) -> None:
         """Wait until all is answered, or the user is asked something."""
         self._asking.clear()
-        waiting = any(job.board.current.unanswered(USER) for job in self.jobs.values() if job.board.current.open)
+        waiting = any(job.board.requests for job in self.jobs.values())
         if self._work and not waiting:
             await first_of(asyncio.wait(list(self._work)), self._asking.wait())
 

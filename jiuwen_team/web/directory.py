@@ -12,6 +12,7 @@ from jiuwen_bus.bus import Bus
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Ending
 from jiuwen_bus.home import DATABASE
+from jiuwen_bus.stale_journal import journal_of
 from jiuwen_team.folders import inspected, is_led, team_folders
 from jiuwen_team.narration import brief
 from jiuwen_team.web.chat import WebChat
@@ -71,7 +72,7 @@ class Directory:
         """A log is read only if this process does not follow it already, and it has changed or its leader may die."""
         if (chat := self._chats.get(folder.name)) and (job := chat.jobs.get("team")):
             return _describe(job.bus, folder, led=True)
-        stamps = [_stamp(folder / name) for name in (DATABASE, f"{DATABASE}-wal")]
+        stamps = [_stamp(folder / DATABASE), _stamp(journal_of(folder / DATABASE))]
         before, listed = self._known.get(folder) or (None, None)
         if not listed or stamps != before or listed.state in ("running", "waiting"):
             try:

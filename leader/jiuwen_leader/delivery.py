@@ -12,13 +12,13 @@ from jiuwen_leader.extractor import digest_of
 from jiuwen_leader.progress import artifacts_of, missing_tasks, progress_so_far
 from jiuwen_leader.report import WORDS, assemble
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.decoding import plain_lines
 from jiuwen_teammate.language import is_chinese, length_of
 from jiuwen_teammate.models.tokens import clip
 from jiuwen_teammate.research.checking.citations import cited_ids, count_unverified, number
 from jiuwen_teammate.research.checking.verification import is_prose, verify
 from jiuwen_teammate.tools.files import text_of
 from jiuwen_teammate.workspace.paths import Refused, locate, shown
-from jiuwen_teammate.workspace.splicing import plain_lines
 
 _REPORT_LENGTH = 150  # words; a shorter file is a note, not a report
 _IMAGE = re.compile(r"(!\[[^\]\n]*\]\()([^)\s]+)(?=[)\s])")

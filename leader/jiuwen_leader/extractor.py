@@ -113,9 +113,10 @@ async def _apply(work: Work, round: int, add: list[NewEntry] | None = None, remo
         added = {key: e for key, e in proposed.items() if key not in keys and key[1] not in forgotten}
         gone = [entry for entry in entries if entry.key in added]
         for title in remove or ():
-            if len(kinds := {entry.kind for entry in memory.titled(entries, title)}) > 1:
+            named = memory.titled(entries, title)
+            if len(kinds := {entry.kind for entry in named}) > 1:
                 raise TryAgain(f"Several entries are titled {title}. Write its kind first: [{min(kinds)}] {title}")
-            gone += [entry for entry in memory.titled(entries, title) if entry.key not in keys]
+            gone += [entry for entry in named if entry.key not in keys]
         return memory.change(text, [(e.kind, e.title, e.text) for e in added.values()], gone, f"round {round}")
 
     async def edited(current: Version | None) -> bytes:

@@ -22,7 +22,11 @@ def encoding_of(data: bytes) -> str:
 
 def decode(data: bytes) -> str:
     """The text of a file, with `\\n` as its line ends."""
-    return data.decode(encoding_of(data), "replace").replace("\0", " ").replace("\r\n", "\n").replace("\r", "\n")
+    return plain_lines(data.decode(encoding_of(data), "replace").replace("\0", " "))
+
+
+def plain_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def plain_spaces(text: str) -> str:

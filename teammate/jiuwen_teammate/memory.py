@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from jiuwen_bus.values import fold_name
-from jiuwen_teammate.decoding import plain_spaces
+from jiuwen_teammate.decoding import plain_lines, plain_spaces
 from jiuwen_teammate.models.tokens import clip, count_tokens
 from jiuwen_teammate.research.passage import Passage
 from jiuwen_teammate.research.ranking import best
@@ -96,7 +96,7 @@ def change(text: str, add: Sequence[tuple[str, str, str]], remove: Sequence[Entr
     dropped |= {entry.lines.stop for entry in remove if lines[entry.lines.stop : entry.lines.stop + 1] == [""]}
     parts = ["\n".join(line for number, line in enumerate(lines) if number not in dropped).rstrip() or "# Team memory"]
     for kind, title, body in add:
-        inert = _TO_ESCAPE.sub(r"\1\\", re.sub(r"\r\n?", "\n", body).strip())
+        inert = _TO_ESCAPE.sub(r"\1\\", plain_lines(body).strip())
         parts.append(f"### [{kind}] {' '.join(title.split())}\n{inert}\n\n_({origin})_")
     return "\n\n".join(parts) + "\n"
 

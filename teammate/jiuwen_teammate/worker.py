@@ -136,9 +136,7 @@ class Worker:
                 raise TeamError(f"it needs the tools {', '.join(profile.tools)}.")
             if profile and profile.swarm and member not in self._place.delegates:
                 raise TeamError("it is a swarm that is not set up here.")
-            self._place.models.check(model := self._place.model_name(member))
-            if self._bus.board.setup.needs_prices:
-                self._place.models.check_priced(model)
+            self._place.models.check(self._place.model_name(member), needs_prices=self._bus.board.setup.needs_prices)
         except TeamError as error:
             if member not in self._unfit:
                 self._unfit.add(member)

@@ -57,13 +57,15 @@ class Models:
                 for adapter in _pools.pop(asyncio.get_running_loop()).adapters.values():
                     stack.push_async_callback(adapter.close)
 
-    def check(self, name: str) -> None:
+    def check(self, name: str, *, needs_prices: bool = False) -> None:
         """Raise now for what would make the model unusable later, short of a call."""
         for settings in () if (name, None) in self._open else self._chain(name):
             if settings.provider == "local":
                 import_module("jiuwen_teammate.models.local")  # it needs an extra
             else:
                 hosted_endpoint(settings)
+        if needs_prices:
+            self.check_priced(name)
 
     def check_priced(self, name: str) -> None:
         """Raise UsageError if the model or one of its fallbacks has no known price. This makes no call."""

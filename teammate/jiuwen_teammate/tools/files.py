@@ -11,6 +11,7 @@ from jiuwen_bus.values import LEADER, USER, fold_name
 from jiuwen_teammate.agent.context import STORED, read_on
 from jiuwen_teammate.agent.tool import TryAgain, reading_tool, tool
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.decoding import plain_lines
 from jiuwen_teammate.isolation import OverLimit, run_isolated
 from jiuwen_teammate.line_search import matching_lines
 from jiuwen_teammate.models.messages import well_formed
@@ -19,7 +20,6 @@ from jiuwen_teammate.research.checking.citations import unnumber
 from jiuwen_teammate.research.checking.verification import is_prose, vouch_for
 from jiuwen_teammate.workspace.files import Change
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, locate, shown
-from jiuwen_teammate.workspace.splicing import plain_lines
 
 MOST_MATCHES = 200
 GREP_SECONDS, GREP_MB = 3, 512

@@ -5,11 +5,11 @@ from jiuwen_bus.state import TaskState, Version
 from jiuwen_bus.values import LEADER, USER
 from jiuwen_teammate.agent.tool import Final, TryAgain, closing_tool
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.decoding import plain_lines
 from jiuwen_teammate.language import length_of
 from jiuwen_teammate.research.checking.verification import is_prose, verify
 from jiuwen_teammate.tools.files import edited, require_approval, text_of
 from jiuwen_teammate.workspace.paths import Refused, locate, shown
-from jiuwen_teammate.workspace.splicing import plain_lines
 
 
 @closing_tool

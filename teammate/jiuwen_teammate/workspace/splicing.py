@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
+from jiuwen_teammate.decoding import plain_lines
+
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -13,10 +15,6 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _LINE_END = re.compile(r"\r\n?|\n")
-
-
-def plain_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def splice(data: bytes, encoding: str, change: Callable[[str], str]) -> bytes:
