@@ -185,6 +185,23 @@ async def test_a_task_may_need_its_approach_approved_first(team, model):
     assert told == ["The leader m", "Not approved", "The leader m", "Approved. Tr"]
 
 
+@pytest.mark.parametrize(
+    ("reply", "told"),
+    [
+        ("Yes, go ahead.", "The leader gave no verdict."),
+        (fail(400, "Nope"), "The leader cannot answer. Decide yourself, or call fail_task."),
+    ],
+)
+async def test_a_teammate_is_told_why_its_request_got_no_verdict(team, model, reply, told):
+    def leader(ask):
+        return reply if len(model.asked("teammate")) == 1 else None
+
+    teammate = steps(call("ask_leader", question="Tables?", approval=True))
+    model.script = team_script([task("a")], leader=leader, teammate=teammate)
+    assert (await team.run("Go")).status == "done"
+    assert model.asked("teammate")[1].news == f"Not approved. {told}"
+
+
 @pytest.mark.parametrize(("rejections", "status", "attempts"), [(1, "done", 2), (99, "failed", 3)])
 async def test_a_reviewer_sends_work_back_a_bounded_number_of_times(team, model, rejections, status, attempts):
     def reviewer(ask):

@@ -29,6 +29,7 @@ logger = logging.getLogger("jiuwen_team")
 _IDLE = "No task is running. Give the answer, or plan more."
 _REMINDER = "Words approve nothing. Call `answer` with `approved` true or false for each of these tasks: "
 _NO_VERDICT = "The leader gave no verdict."
+_CANNOT_ANSWER = "The leader cannot answer. Decide yourself, or call fail_task."
 _MOST_NUDGES = 3
 
 
@@ -123,7 +124,7 @@ class _Leader:
             approvals = [asked.task or "" for asked in waiting if asked.approval]
             if approvals and not reminded:
                 raise TryAgain(_REMINDER + ", ".join(approvals))
-            await self._answer_all(waiting, text)
+            await self._answer_all(waiting, text, denial=_NO_VERDICT)
         elif not self.round.active and not self._is_needed():
             await deliver(work, _borne_out(work, text) if work.model.small else text, self._is_needed)
         elif self._was_addressed():
@@ -133,10 +134,10 @@ class _Leader:
         told = next(step for step in reversed(self.history.steps) if isinstance(step, Told) and not step.error)
         return f"Message from {USER}:" in told.text
 
-    async def _answer_all(self, waiting: list[Asked], text: str) -> None:
-        """A request for approval is denied, and is not given words that might read like an approval."""
+    async def _answer_all(self, waiting: list[Asked], text: str, denial: str) -> None:
+        """A request for approval is denied with `denial`, since `text` might read like an approval."""
         for asked in waiting:
-            said, verdict = (_NO_VERDICT, False) if asked.approval else (text, None)
+            said, verdict = (denial, False) if asked.approval else (text, None)
             event = Answered(expects=self.work.held, question=asked.id, sender=LEADER, text=said, approved=verdict)
             if asked in self.round.unanswered(LEADER):
                 await self.work.bus.commit(event)
@@ -146,8 +147,7 @@ class _Leader:
         self.history.add(Rested())
         if self.round.active:
             logger.warning("The leader's turn failed: %s", cause)
-            waiting = self.round.unanswered(LEADER)
-            await self._answer_all(waiting, "The leader cannot answer. Decide yourself, or call fail_task.")
+            await self._answer_all(self.round.unanswered(LEADER), _CANNOT_ANSWER, denial=_CANNOT_ANSWER)
         elif not self._is_needed():
             await deliver_without_leader(self.work, cause)
 
