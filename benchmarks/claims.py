@@ -14,9 +14,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from jiuwen_teammate.research.checking.citations import number
-from jiuwen_teammate.research.checking.claims import check
-from jiuwen_teammate.research.passage import Evidence
+from jiuwen_teammate.citations.claims import check
+from jiuwen_teammate.citations.numbering import number
+from jiuwen_teammate.retrieval.passage import Evidence
 
 LABELS = {
     "true": "true claims refused",
@@ -31,8 +31,8 @@ FOLDER = Path(__file__).parent
 
 def claims(name: str) -> Iterator[tuple[str, str, dict[int, Evidence]]]:
     for case in tomllib.loads((FOLDER / name).read_text(encoding="utf-8"))["case"]:
-        origin, place = case.get("origin", "source.pdf"), case.get("place", "")
-        ledger = {id: Evidence(id, origin, place, text, "2027-01-02") for id, text in enumerate(case["passages"], 1)}
+        origin, locator = case.get("origin", "source.pdf"), case.get("place", "")
+        ledger = {id: Evidence(id, origin, locator, text, "2027-01-02") for id, text in enumerate(case["passages"], 1)}
         yield from ((label, claim, ledger) for label in LABELS for claim in case.get(label, []))
 
 

@@ -23,7 +23,8 @@ from urllib.request import urlopen
 import openai
 
 from jiuwen_team import ModelSettings
-from jiuwen_teammate import briefing, memory
+from jiuwen_teammate import memory
+from jiuwen_teammate.task import prompt as briefing
 from rig import ours, planned, workloads
 from rig.specimens import NEEDLE, Specimens, memory_text, play, seconds_to_open
 from rig.stage import PATIENCE, Call, Stage, running

@@ -16,10 +16,10 @@ from pathlib import Path
 from statistics import median, quantiles
 from string import ascii_lowercase
 
-from jiuwen_teammate.research.documents import read_document
-from jiuwen_teammate.research.index import Index
-from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.ranking import best
+from jiuwen_teammate.ingest.documents import read_document
+from jiuwen_teammate.retrieval.bm25 import best
+from jiuwen_teammate.retrieval.fts import Index
+from jiuwen_teammate.retrieval.passage import Passage
 
 DOCUMENT_BYTES = 100_000
 VOCABULARY = 50_000

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jiuwen_bus.errors import TeamError, UsageError
     from jiuwen_bus.events import Event
-    from jiuwen_bus.values import Limits, Report, Task, Usage
-    from jiuwen_team.job import Job
-    from jiuwen_team.members import Mcp, Member, tool
-    from jiuwen_team.result import Result
+    from jiuwen_bus.types import Limits, Report, Task, Usage
+    from jiuwen_team.config.members import Mcp, Member, tool
+    from jiuwen_team.runs.job import Job
     from jiuwen_team.swarm import Swarm, SwarmReply
     from jiuwen_team.team import Team
+    from jiuwen_team.views.result import Result
     from jiuwen_teammate.agent.tool import TryAgain
     from jiuwen_teammate.models.settings import ModelSettings
 
@@ -37,9 +37,9 @@ __all__ = [
 
 _MODULES = (
     "jiuwen_bus.errors",
-    "jiuwen_bus.values",
+    "jiuwen_bus.types",
     "jiuwen_bus.events",
-    "jiuwen_team.members",
+    "jiuwen_team.config.members",
     "jiuwen_teammate.agent.tool",
     "jiuwen_team.team",
     "jiuwen_team.swarm",

@@ -11,14 +11,14 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
-from jiuwen_bus.bus import Bus
+from jiuwen_bus.board.live import LiveBoard
+from jiuwen_bus.board.thread import thread_topic
+from jiuwen_bus.connect import open_log
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Acted, Ended, Flagged, new_id
-from jiuwen_bus.home import open_log
-from jiuwen_bus.log import Log
+from jiuwen_bus.events import RoundEnded, SwarmTurnEnded, ThreadEscalated, new_id
+from jiuwen_bus.log.log import Log
 from jiuwen_bus.privacy import ROOT
-from jiuwen_bus.thread import thread_topic
-from jiuwen_bus.values import Limits, Setup, Usage
+from jiuwen_bus.types import Limits, RoundConfig, Usage
 from jiuwen_leader import steering
 from jiuwen_leader.requests import Decision
 from jiuwen_leader.swarm.rules import SwarmRules
@@ -26,20 +26,20 @@ from jiuwen_leader.swarm.state import with_state
 from jiuwen_leader.swarm.threads import begin, carry_on, holding_thread
 from jiuwen_leader.swarm.turn import Turn
 from jiuwen_leader.swarm.unattended import do_task, run_unattended
-from jiuwen_team.equipment import Equipment, standing_members
-from jiuwen_team.folders import team_folder
-from jiuwen_team.members import Member
-from jiuwen_team.order import MOST_GOAL_CHARACTERS
-from jiuwen_team.settings import Settings, load_settings, validated
+from jiuwen_team.config.equipment import Equipment, standing_members
+from jiuwen_team.config.members import Member
+from jiuwen_team.config.paths import team_folder
+from jiuwen_team.config.settings import Settings, load_settings, validated
+from jiuwen_team.runs.request import MAX_GOAL_CHARACTERS
 from jiuwen_team.team import PathLike, limits_from
-from jiuwen_teammate.agent.work import Work, Workplace
+from jiuwen_teammate.agent.work import Runtime, Work
 from jiuwen_teammate.budget import Account
 from jiuwen_teammate.concurrency import run_to_end
-from jiuwen_teammate.language import is_chinese
-from jiuwen_teammate.models.catalog import Models
-from jiuwen_teammate.models.messages import well_formed
+from jiuwen_teammate.models.messages import fix_surrogates
+from jiuwen_teammate.models.registry import Models
 from jiuwen_teammate.models.settings import ModelSettings, default_model
-from jiuwen_teammate.research.library import Library
+from jiuwen_teammate.retrieval.library import Library
+from jiuwen_teammate.text.language import is_chinese
 from jiuwen_teammate.workspace.files import Files
 
 _WAITING = (
@@ -55,7 +55,7 @@ class SwarmReply:
     agent: str | None  # who replied
     status: Literal["done", "waiting", "needs_person"]
     reason: str  # what waits for approval, or why a person is needed
-    handoffs: list[Acted]
+    handoffs: list[SwarmTurnEnded]
     state: Any
     usage: Usage
     request: str | None = None  # the name of what waits, for `approve` and `deny`
@@ -122,7 +122,7 @@ class Swarm:
 
     async def _open(self) -> AsyncExitStack:
         async with AsyncExitStack() as stack:
-            self._setup = Setup(
+            self._setup = RoundConfig(
                 model=self.equipment.model or default_model(),
                 limits=self._limits,
                 needs_prices="cost_usd" in self._limits.model_fields_set,
@@ -148,21 +148,21 @@ class Swarm:
         async with (
             self._queues.setdefault(thread, asyncio.Lock()),
             self,
-            Bus.following(log or await self._own_log(), thread_topic(thread)) as bus,
+            LiveBoard.following(log or await self._own_log(), thread_topic(thread)) as bus,
             holding_thread(bus, self._setup, self.equipment.profiles) as lead,
         ):
             web, secrets = self.equipment.settings.web, self.equipment.secrets
-            place = Workplace(
+            runtime = Runtime(
                 bus, Files(bus), Library(bus, None), self._models, self._toolbox, web, secrets, payer=payer
             )
-            yield Turn(place, self.rules, list(self.equipment.members), lead)
+            yield Turn(runtime, self.rules, list(self.equipment.members), lead)
 
     async def reply(self, message: str, thread: str = "default") -> SwarmReply:
         """The reply to a user's message. A turn that a crash cut short is finished first."""
-        if not (message := well_formed(message).strip()) or len(message) > MOST_GOAL_CHARACTERS:
-            raise UsageError(f"A message holds 1 to {MOST_GOAL_CHARACTERS:,} characters.")
+        if not (message := fix_surrogates(message).strip()) or len(message) > MAX_GOAL_CHARACTERS:
+            raise UsageError(f"A message holds 1 to {MAX_GOAL_CHARACTERS:,} characters.")
         async with self._turn(thread) as turn:
-            bus, before = turn.place.bus, ""
+            bus, before = turn.runtime.live, ""
             cut_short = bus.board.round if bus.board.round and bus.board.round.open else None
             if cut_short:
                 await carry_on(turn)
@@ -170,7 +170,7 @@ class Swarm:
                     await steering.send(bus, message)  # it is read when the turn goes on
                 before = "" if cut_short.open or cut_short.goal == message else f"{cut_short.answer}\n\n"
             if before or not cut_short:
-                await begin(bus, turn.lead, message)
+                await begin(bus, turn.fence, message)
                 await carry_on(turn)
         reply = self._reply_of(bus, thread)
         return await self._announced(replace(reply, text=before + reply.text))
@@ -179,7 +179,7 @@ class Swarm:
         """With no user in the loop: until a reply holds the termination pattern, or `max_turns` are used up."""
         async with self._turn(thread := thread or new_id()) as turn:
             await run_unattended(turn, task)
-        return await self._announced(self._reply_of(turn.place.bus, thread))
+        return await self._announced(self._reply_of(turn.runtime.live, thread))
 
     async def approve(
         self, thread: str = "default", arguments: dict[str, Any] | None = None, *, request: str | None = None
@@ -194,26 +194,26 @@ class Swarm:
         """A decision waits for the thread's turn, and is not for a request that is made meanwhile."""
         decision = replace(decision, shown=[self._shown.get(thread, "")])
         async with self._turn(thread) as turn:
-            await steering.decide(turn.place.bus, decision)
+            await steering.decide(turn.runtime.live, decision)
             await carry_on(turn)
-        return await self._announced(self._reply_of(turn.place.bus, thread))
+        return await self._announced(self._reply_of(turn.runtime.live, thread))
 
     async def answer(self, text: str, thread: str = "default") -> SwarmReply:
         """A person answers in the thread. The agents see it, and the thread no longer needs a person."""
         async with self._turn(thread) as turn:
-            bus = turn.place.bus
+            bus = turn.runtime.live
             if bus.board.round and bus.board.round.open:
                 await steering.stop(bus)
-            await begin(bus, turn.lead, "[A person from the team answers the user.]")
-            await bus.commit(Flagged(expects=turn.lead, reason=None))
-            await bus.commit(Ended(expects=turn.lead, status="done", answer=text))
+            await begin(bus, turn.fence, "[A person from the team answers the user.]")
+            await bus.commit(ThreadEscalated(expects=turn.fence, reason=None))
+            await bus.commit(RoundEnded(expects=turn.fence, status="done", answer=text))
         return self._reply_of(bus, thread)
 
     async def stop(self, thread: str = "default") -> None:
         """Give up the message that is being answered, or that waits for approval."""
         async with self._turn(thread) as turn:
-            if (round := turn.place.bus.board.round) and round.open:
-                await steering.stop(turn.place.bus)
+            if (round := turn.runtime.live.board.round) and round.open:
+                await steering.stop(turn.runtime.live)
 
     def reply_sync(self, message: str, thread: str = "default") -> SwarmReply:
         return run_to_end(self.reply(message, thread))
@@ -223,14 +223,14 @@ class Swarm:
 
     async def do_task(self, work: Work) -> None:
         """Do a task of a team's round, in a thread of that team's log and on that round's budget."""
-        self.equipment.model = self.equipment.model or work.place.model_name(work.member)
-        self.equipment.models = work.place.models.known | self.equipment.models
-        async with self._turn(work.history.topic, work.bus.log, work.account) as turn:
+        self.equipment.model = self.equipment.model or work.runtime.model_name(work.member)
+        self.equipment.models = work.runtime.models.known | self.equipment.models
+        async with self._turn(work.history.topic, work.live.log, work.account) as turn:
             for name in self.equipment.members if work.board.setup.needs_prices else ():
-                self._models.check_priced(turn.place.model_name(name))
+                self._models.check_priced(turn.runtime.model_name(name))
             await do_task(turn, work)
 
-    def _reply_of(self, bus: Bus, thread: str) -> SwarmReply:
+    def _reply_of(self, bus: LiveBoard, thread: str) -> SwarmReply:
         board, round = bus.board, bus.board.current
         parts, waiting = board.thread.parts.get(round.number, []), board.requests
         return SwarmReply(
@@ -238,7 +238,7 @@ class Swarm:
             text=_WAITING[is_chinese(round.goal)] if round.open else round.answer,
             agent=parts[-1].sender if parts and parts[-1].reply else board.thread.active,
             status="waiting" if round.open else "needs_person" if board.thread.flagged else "done",
-            reason=waiting[0].text if waiting else board.thread.flagged or "",
+            reason=waiting[0].text if waiting else str(board.thread.flagged or ""),
             handoffs=[part for part in parts if part.handoff],
             state=self._state.model_validate_json(board.thread.state or "{}") if self._state else None,
             usage=round.usage,

@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jiuwen_bus.addresses import public_address
+from jiuwen_bus.connect import DATABASE, bus_url_of, move
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.home import DATABASE, home_of, move
 from jiuwen_bus.privacy import ROOT
-from jiuwen_bus.values import Limits
+from jiuwen_bus.types import Limits
+from jiuwen_bus.urls import public_address
 from jiuwen_leader import steering
-from jiuwen_leader.lead import holding, require_free_lead, take_lead
+from jiuwen_leader.lease import acquire_lease, hold_lease, require_free_lease
 from jiuwen_leader.requests import Decision
-from jiuwen_team.equipment import Equipment, standing_members
-from jiuwen_team.folders import connected, inspected, team_folder
-from jiuwen_team.job import Job
-from jiuwen_team.members import Member, ToolLike, tool
-from jiuwen_team.order import Order
-from jiuwen_team.result import Result, result_of
-from jiuwen_team.settings import Settings, load_settings, validated
+from jiuwen_team.config.equipment import Equipment, standing_members
+from jiuwen_team.config.members import Member, ToolLike, tool
+from jiuwen_team.config.paths import connected, inspected, team_folder
+from jiuwen_team.config.settings import Settings, load_settings, validated
+from jiuwen_team.runs.job import Job
+from jiuwen_team.runs.request import RunRequest
+from jiuwen_team.views.result import Result, result_of
 from jiuwen_teammate.concurrency import run_to_end
 from jiuwen_teammate.models.settings import ModelSettings
 from jiuwen_teammate.tools.functions import FunctionTool
@@ -75,7 +75,7 @@ class Team:
         Options: `tasks` and `report` (skip planning), `skill`, `review_plan`, `attended` (the program answers the
         leader's questions), `take_over`, `background`, `budget` (`tokens`, `cost_usd` and `minutes` for this round).
         """
-        return Job(self, Order(goal, **options))
+        return Job(self, RunRequest(goal, **options))
 
     async def run(self, goal: str, **options: Any) -> Result:
         async with self.start(goal, **options) as job:
@@ -136,12 +136,12 @@ class Team:
 
     async def move(self, to: str, *, from_copy: bool = False) -> None:
         """Make another bus the team's home. `from_copy` does without the old one, which may hold newer events."""
-        old = home_of(self.folder)
+        old = bus_url_of(self.folder)
         if not from_copy and old != public_address(to):
             async with connected(self.folder) as bus:
-                free = await require_free_lead(bus, self.name, take_over=False)
+                free = await require_free_lease(bus, self.name, take_over=False)
                 if bus.board.lead:  # a dead leader's workers must stop first
-                    async with holding(bus, await take_lead(bus, self.name, free, bus.board.setup, [])):
+                    async with hold_lease(bus, await acquire_lease(bus, self.name, free, bus.board.setup, [])):
                         pass
         if not old:
             raise UsageError(f"There is no team `{self.name}` here.")

@@ -1,12 +1,30 @@
-"""Errors that reach a person, as one line with the way out."""
+"""Errors that reach a person. Each holds a phrase, which a front end words."""
 
-import shlex
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from jiuwen_bus.phrases import Phrase, phrase
 
 
-class TeamError(Exception):
+class PhrasedError(Exception):
+    """An error whose message is an entry of the catalog. `str` gives it in plain English."""
+
+    def __init__(self, code: str | Phrase, /, *, remedy: str | None = None, **values: object) -> None:
+        super().__init__(code)
+        self.phrase = code if isinstance(code, Phrase) else phrase(code, remedy=remedy, **values)
+
+    @property
+    def code(self) -> str:
+        """What went wrong, such as `team.busy`."""
+        return self.phrase.code
+
+    @property
+    def remedy(self) -> str | None:
+        """What a person can do about it, such as `take_over`, if the message does not say so itself."""
+        return self.phrase.remedy
+
+    def __str__(self) -> str:
+        return str(self.phrase)
+
+
+class TeamError(PhrasedError):
     """Something outside the program failed: a bus, a disk, a provider."""
 
     exit_status = 1
@@ -16,17 +34,3 @@ class UsageError(TeamError):
     """The call or the settings are wrong."""
 
     exit_status = 2
-
-
-def install_command(extra: str) -> str:
-    """This Python's own pip finds the project installed, from wherever that was, and adds only what the extra needs."""
-    return shlex.join([sys.executable, "-m", "pip", "install", f"jiuwen-team[{extra}]"])
-
-
-@contextmanager
-def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Wrap the import of an optional library, so that its absence names the command that installs it."""
-    try:
-        yield
-    except ImportError as error:
-        raise UsageError(f"{purpose} needs the `{extra}` extra. Run: {install_command(extra)}") from error

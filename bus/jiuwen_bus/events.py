@@ -8,9 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from jiuwen_bus.values import Finding, Handoff, Profile, Report, Setup, Sighting, Task, Usage, Value
-
-FORMAT = 1
+from jiuwen_bus.phrases import Phrase
+from jiuwen_bus.types import Fence, Finding, Handoff, MemberProfile, PassageRef, Report, RoundConfig, Task, Usage, Value
 
 Ending = Literal["done", "partial", "failed", "stopped"]
 
@@ -19,31 +18,38 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
-class Stamped(Value):
+class EventBase(Value):
     id: str = Field(default_factory=new_id)
     at: float = Field(default_factory=time.time)
-    expects: dict[str, int] = {}  # the versions that the writer relied on; see Board.version
+    expects: Fence = {}
+    actor: str = ""  # a member's name, `system`, `user` or `user:WHERE`; format 1 did not record it
 
 
-class Led(Stamped):
+class Explained(EventBase):
+    """An event that says why. `cause` is the reason as a phrase, so that any front end can word it."""
+
+    cause: Phrase | None = None
+
+
+class LeadAcquired(EventBase):
     """A process took the lead. The claims of the last leader's process are released."""
 
     kind: Literal["led"] = "led"
     process: str
     host: str
-    setup: Setup
-    members: list[Profile] = []
-    timed: bool = False  # it writes Timed events
+    setup: RoundConfig
+    members: list[MemberProfile] = []
+    timed: bool = False  # it writes TimeRecorded events
 
 
-class Left(Stamped):
+class LeadReleased(Explained):
     """The leading process gave the lead up. An open round pauses, and all its claims are released."""
 
     kind: Literal["left"] = "left"
     reason: str = ""
 
 
-class Bound(Stamped):
+class SkillApplied(EventBase):
     """The round follows a team skill, and keeps to its limits."""
 
     kind: Literal["bound"] = "bound"
@@ -53,7 +59,7 @@ class Bound(Stamped):
     minutes: float | None = None
 
 
-class Started(Stamped):
+class RoundStarted(EventBase):
     kind: Literal["started"] = "started"
     round: int
     goal: str
@@ -61,30 +67,30 @@ class Started(Stamped):
     solo: bool = False  # one agent and no plan
     review_plan: bool = False
     temporary: bool = False
-    members: list[Profile] = []  # this and the next two: the plan, if a program gave it
+    members: list[MemberProfile] = []  # this and the next two: the plan, if a program gave it
     tasks: list[Task] = []
     report: Report | None = None
-    bound: Bound | None = None  # the team skill that the user asked for
+    bound: SkillApplied | None = None  # the team skill that the user asked for
 
 
-class Planned(Stamped):
+class PlanUpdated(EventBase):
     """Adds members and tasks. A task whose id exists replaces the old one."""
 
     kind: Literal["planned"] = "planned"
-    members: list[Profile] = []
+    members: list[MemberProfile] = []
     tasks: list[Task] = []
     cancel: list[str] = []
     report: Report | None = None
 
 
-class Claimed(Stamped):
+class TaskClaimed(EventBase):
     kind: Literal["claimed"] = "claimed"
     task: str
     member: str
     process: str
 
 
-class Released(Stamped):
+class TaskReleased(Explained):
     """A claim ended with the work unfinished. The next owner carries the same attempt on."""
 
     kind: Literal["released"] = "released"
@@ -92,27 +98,27 @@ class Released(Stamped):
     reason: str
 
 
-class Completed(Stamped):
+class TaskCompleted(EventBase):
     kind: Literal["completed"] = "completed"
     task: str
     summary: str
 
 
-class Failed(Stamped):
+class TaskFailed(Explained):
     kind: Literal["failed"] = "failed"
     task: str
     reason: str
     final: bool
 
 
-class Reviewed(Stamped):
+class TaskReviewed(EventBase):
     kind: Literal["reviewed"] = "reviewed"
     task: str
     accepted: bool
     feedback: str
 
 
-class Redone(Stamped):
+class TaskReopened(EventBase):
     """Opens a task, all that depends on it and their round again."""
 
     kind: Literal["redone"] = "redone"
@@ -120,14 +126,14 @@ class Redone(Stamped):
     feedback: str
 
 
-class Sent(Stamped):
+class MessageSent(EventBase):
     kind: Literal["sent"] = "sent"
     sender: str
     to: list[str]
     text: str
 
 
-class Asked(Stamped):
+class QuestionAsked(EventBase):
     """A question or a request for approval. Its task waits, and holds no slot."""
 
     kind: Literal["asked"] = "asked"
@@ -144,7 +150,7 @@ class Asked(Stamped):
         return "r-" + hashlib.sha256(f"{self.id} {self.at}".encode()).hexdigest()[:6]
 
 
-class Answered(Stamped):
+class QuestionAnswered(EventBase):
     kind: Literal["answered"] = "answered"
     question: str
     sender: str
@@ -153,7 +159,7 @@ class Answered(Stamped):
     arguments: str | None = None  # JSON: the person changed the call that they approved
 
 
-class Written(Stamped):
+class FileWritten(EventBase):
     """A version of a file in the team's folder."""
 
     kind: Literal["written"] = "written"
@@ -166,34 +172,34 @@ class Written(Stamped):
     attempt: int | None = None
 
 
-class Indexed(Stamped):
+class SourcesIndexed(EventBase):
     kind: Literal["indexed"] = "indexed"
     paths: list[str]
     manifest: str  # a blob
 
 
-class Fetched(Stamped):
+class PageFetched(EventBase):
     kind: Literal["fetched"] = "fetched"
     url: str
     origin: str
     document: str
 
 
-class Found(Stamped):
+class PassagesRetrieved(EventBase):
     """Passages were retrieved. The new ones get the ledger's next ids."""
 
     kind: Literal["found"] = "found"
-    passages: list[Sighting]
+    passages: list[PassageRef]
 
 
-class Seen(Stamped):
+class UrlsTrusted(EventBase):
     """Web addresses came from the user's files or tools, so they are not invented."""
 
     kind: Literal["seen"] = "seen"
     addresses: list[str]
 
 
-class Spent(Stamped):
+class UsageRecorded(EventBase):
     kind: Literal["spent"] = "spent"
     member: str
     task: str | None = None
@@ -201,14 +207,14 @@ class Spent(Stamped):
     usage: Usage
 
 
-class Timed(Stamped):
+class TimeRecorded(EventBase):
     """How long the round has run, by the leader's count, which a sleep or a jump of the clock adds nothing to."""
 
     kind: Literal["timed"] = "timed"
     worked: float
 
 
-class Ended(Stamped):
+class RoundEnded(EventBase):
     kind: Literal["ended"] = "ended"
     status: Ending
     answer: str
@@ -217,12 +223,12 @@ class Ended(Stamped):
     digest: str | None = None  # a blob: what the memory extractor is to read
 
 
-class Remembered(Stamped):
+class MemoryExtracted(EventBase):
     kind: Literal["remembered"] = "remembered"
     digest: str
 
 
-class Acted(Stamped):
+class SwarmTurnEnded(EventBase):
     """A swarm agent's part ended: with a handoff, or with a reply to the user."""
 
     kind: Literal["acted"] = "acted"
@@ -233,24 +239,46 @@ class Acted(Stamped):
     finished: bool = False  # control goes back to the agent that asked for it
 
 
-class Stored(Stamped):
+class ThreadStateChanged(EventBase):
     """A thread's typed state changed."""
 
     kind: Literal["stored"] = "stored"
     state: str
 
 
-class Flagged(Stamped):
+class ThreadEscalated(Explained):
     """A thread needs a person. With no reason: one has answered."""
 
     kind: Literal["flagged"] = "flagged"
     reason: str | None
 
 
-ThreadEvent = Acted | Stored | Flagged
-TaskEvent = Claimed | Released | Completed | Failed | Reviewed | Redone
-RoundEvent = TaskEvent | Planned | Sent | Asked | Answered | Bound | Spent | Timed | Ended
-Event = RoundEvent | ThreadEvent | Led | Left | Started | Written | Indexed | Fetched | Found | Seen | Remembered
+ThreadEvent = SwarmTurnEnded | ThreadStateChanged | ThreadEscalated
+TaskEvent = TaskClaimed | TaskReleased | TaskCompleted | TaskFailed | TaskReviewed | TaskReopened
+RoundEvent = (
+    TaskEvent
+    | PlanUpdated
+    | MessageSent
+    | QuestionAsked
+    | QuestionAnswered
+    | SkillApplied
+    | UsageRecorded
+    | TimeRecorded
+    | RoundEnded
+)
+Event = (
+    RoundEvent
+    | ThreadEvent
+    | LeadAcquired
+    | LeadReleased
+    | RoundStarted
+    | FileWritten
+    | SourcesIndexed
+    | PageFetched
+    | PassagesRetrieved
+    | UrlsTrusted
+    | MemoryExtracted
+)
 
 
 @cache

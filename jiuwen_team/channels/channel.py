@@ -9,23 +9,24 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from jiuwen_bus.errors import TeamError, UsageError, needs_extra
+from jiuwen_bus.errors import TeamError, UsageError
+from jiuwen_bus.extras import needs_extra
 from jiuwen_bus.privacy import ROOT
-from jiuwen_team.channels.ledger import Ledger
-from jiuwen_team.channels.line import Line, Pace, backoff
-from jiuwen_team.channels.platform import Attachment, Fault, Incoming, Later, Unauthorized
-from jiuwen_team.channels.room import Room
-from jiuwen_team.channels.secrecy import hidden_from_logs, read_secrets, variables_of
-from jiuwen_team.channels.settings import ChannelSettings
+from jiuwen_team.channels.delivery_store import DeliveryStore
+from jiuwen_team.channels.outbox import Outbox, RateLimiter, backoff
+from jiuwen_team.channels.platform import Attachment, Incoming, PlatformError, RetryLater, Unauthorized
+from jiuwen_team.channels.redaction import hidden_from_logs, read_secrets, variables_of
+from jiuwen_team.channels.surface import ChatSurface
 from jiuwen_team.chat.commands import is_urgent
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.chat.state import CHATS, all_states
+from jiuwen_team.config.channels import ChannelSettings
 from jiuwen_teammate.concurrency import first_of, in_thread
 
 logger = logging.getLogger("jiuwen_team")
 
 _STEADY_SECONDS = 30  # a connection that lasted so long was sound
-_COMMAND_PATIENCE = 0.5  # seconds that a command waits for the messages before it
+_COMMAND_TIMEOUT_S = 0.5  # seconds that a command waits for the messages before it
 
 
 async def serve_channels(options: dict[str, Any]) -> None:
@@ -41,17 +42,17 @@ async def serve_channels(options: dict[str, Any]) -> None:
             with needs_extra(name, f"[channels.{name}]"):  # an SDK may take seconds to load
                 module = await in_thread(partial(import_module, f"jiuwen_team.channels.{name}"))
             platform = getattr(module, name.title())(table.base_url.rstrip("/"), **secrets[name])
-            line = Line(name, platform, Ledger(root / CHATS / f"{name}.db"), hidden)
-            channels.append(channel := Channel(line, table, options | {"root": root}))
+            outbox = Outbox(name, platform, DeliveryStore(root / CHATS / f"{name}.db"), hidden)
+            channels.append(channel := Channel(outbox, table, options | {"root": root}))
             stack.push_async_callback(channel.close)
             await channel.check()
         await first_of(*(channel.run() for channel in channels))
 
 
 class Channel:
-    def __init__(self, line: Line, settings: ChannelSettings, options: dict[str, Any]) -> None:
-        self._line, self._settings, self._options = line, settings, options
-        self._name, self._platform = line.name, line.platform
+    def __init__(self, outbox: Outbox, settings: ChannelSettings, options: dict[str, Any]) -> None:
+        self._outbox, self._settings, self._options = outbox, settings, options
+        self._name, self._platform = outbox.name, outbox.platform
         self._chats: dict[str, Conversation] = {}
         self._handling: dict[asyncio.Task[None], str] = {}
         self._strangers: set[str] = set()
@@ -63,12 +64,14 @@ class Channel:
             with self._platform.faults():
                 await self._platform.open()
             self._is_open = True
-        except Later:
+        except RetryLater:
             return
-        except Fault as fault:
+        except PlatformError as fault:
             suspects = " and ".join(variables_of(self._settings).values())
             way = suspects if isinstance(fault, Unauthorized) else f"base_url, {suspects}"
-            raise UsageError(self._line.clean(f"[channels.{self._name}] is refused ({fault}). Check {way}.")) from None
+            raise UsageError(
+                self._outbox.clean(f"[channels.{self._name}] is refused ({fault}). Check {way}.")
+            ) from None
 
     async def run(self) -> None:
         if not self._settings.allow:
@@ -83,8 +86,8 @@ class Channel:
                         await self._platform.open()
                     self._is_open = False
                     await self._platform.listen(self._receive)
-            except Fault as fault:
-                wait, reason = fault.seconds if isinstance(fault, Later) else 0, str(fault)
+            except PlatformError as fault:
+                wait, reason = fault.seconds if isinstance(fault, RetryLater) else 0, str(fault)
             failures = failures + 1 if monotonic() - began < _STEADY_SECONDS else 0
             logger.warning("%s: %s. Connecting again.", self._name, reason)
             await asyncio.sleep(max(wait, backoff(failures)))
@@ -94,30 +97,30 @@ class Channel:
         for task in self._handling:
             task.cancel()
         await asyncio.gather(*(chat.cancel() for chat in self._chats.values()))
-        await self._line.close()
+        await self._outbox.close()
 
     def _recover(self) -> None:
         for state in all_states(self._options["root"]):
             name, _, chat = state.thread.partition(":")
             if name == self._name and not state.owed:
-                self._line.ledger.forget_replies(chat)
+                self._outbox.deliveries.forget_replies(chat)
             if name == self._name and (state.owed or state.queued):
                 self._conversation(chat).recover()
-        for message in self._line.ledger.waiting():
+        for message in self._outbox.deliveries.waiting():
             if message.sender in self._settings.allow:
                 self._dispatch(message)
 
     def _conversation(self, chat: str) -> Conversation:
         if chat not in self._chats:
-            self._chats[chat] = Conversation(f"{self._name}:{chat}", Room(self._line, chat), **self._options)
+            self._chats[chat] = Conversation(f"{self._name}:{chat}", ChatSurface(self._outbox, chat), **self._options)
         return self._chats[chat]
 
     async def _receive(self, message: Incoming) -> None:
         if not (message.private or message.mentioned):
             return
         if message.sender in self._settings.allow:
-            message = message.model_copy(update={"text": self._line.clean(message.text).strip()})
-            if self._line.ledger.enter(message):
+            message = message.model_copy(update={"text": self._outbox.clean(message.text).strip()})
+            if self._outbox.deliveries.enter(message):
                 self._dispatch(message)
         elif message.sender not in self._strangers:
             self._strangers.add(message.sender)
@@ -125,20 +128,20 @@ class Channel:
 
     def _dispatch(self, message: Incoming) -> None:
         earlier = [task for task, chat in self._handling.items() if chat == message.chat]
-        self._handling[task := self._line.spawn(self._handle(message, earlier))] = message.chat
+        self._handling[task := self._outbox.spawn(self._handle(message, earlier))] = message.chat
         task.add_done_callback(self._handling.pop)
 
     async def _handle(self, message: Incoming, earlier: list[asyncio.Task[None]]) -> None:
         if earlier:  # a goal must find the file that was sent before it
-            await asyncio.wait(earlier, timeout=_COMMAND_PATIENCE if is_urgent(message.text) else None)
+            await asyncio.wait(earlier, timeout=_COMMAND_TIMEOUT_S if is_urgent(message.text) else None)
         try:
             chat = self._conversation(message.chat)
             kept = [await self._keep(chat, file) for file in message.files]
         except (TeamError, OSError) as error:
-            self._line.ledger.taken(message)
-            await Room(self._line, message.chat).say(str(error))
+            self._outbox.deliveries.taken(message)
+            await ChatSurface(self._outbox, message.chat).say(str(error))
             return
-        self._line.ledger.taken(message)
+        self._outbox.deliveries.taken(message)
         if message.text:
             await chat.handle(message.text)
         elif kept:
@@ -152,8 +155,8 @@ class Channel:
         if file.size > most:
             raise too_large
         try:
-            data = await self._line.call(partial(self._platform.download, file), Pace(), tries=3)
-        except Fault as fault:
+            data = await self._outbox.call(partial(self._platform.download, file), RateLimiter(), tries=3)
+        except PlatformError as fault:
             raise TeamError(f"`{file.name}` could not be fetched ({fault}). Send it again.") from None
         if len(data) > most:
             raise too_large

@@ -16,7 +16,16 @@ from lark_oapi.core.token import TokenManager
 from lark_oapi.ws import client as long_connection
 
 from jiuwen_team.channels.markup import Span
-from jiuwen_team.channels.platform import Attachment, Fault, Incoming, Later, Platform, Receive, Rejected, Unauthorized
+from jiuwen_team.channels.platform import (
+    Attachment,
+    Incoming,
+    Platform,
+    PlatformError,
+    Receive,
+    Rejected,
+    RetryLater,
+    Unauthorized,
+)
 from jiuwen_teammate.concurrency import in_thread
 
 _STYLES = {"bold": ["bold"], "italic": ["italic"], "strike": ["lineThrough"]}
@@ -129,7 +138,7 @@ class Feishu(Platform):
         request = im.GetMessageResourceRequest.builder().message_id(message).file_key(key).type("file")
         return bytes((await self._call(self._im.message_resource.get, request)).file.read())
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> PlatformError:
         if isinstance(error, ObtainAccessTokenException) and error.code not in _TOO_FAST + _PASSING:
             return Unauthorized(f"{error.code}: {error.msg}")
         return super().fault(error)
@@ -141,11 +150,11 @@ class Feishu(Platform):
         status, reason = response.raw.status_code, f"{response.code}: {response.msg}"
         if status == 429 or response.code in _TOO_FAST:
             headers = {name.lower(): value for name, value in response.raw.headers.items()}
-            raise Later(reason, float(headers.get("x-ogw-ratelimit-reset", 1)))
+            raise RetryLater(reason, float(headers.get("x-ogw-ratelimit-reset", 1)))
         if response.code == _STALE_TOKEN:  # the SDK would go on with it for up to two hours
             TokenManager.cache.set(f"self_tenant_token:{self._access['app_id']}", "", 0)
-            raise Later(reason)
-        raise (Later if status >= 500 or response.code in _PASSING else Rejected)(reason)
+            raise RetryLater(reason)
+        raise (RetryLater if status >= 500 or response.code in _PASSING else Rejected)(reason)
 
 
 def _text_of(element: dict[str, Any]) -> str:

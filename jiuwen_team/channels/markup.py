@@ -14,7 +14,7 @@ Style = Literal["", "bold", "italic", "strike", "code", "block", "link"]
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike", "heading": "bold"}
 _LINK_OR_MENTION = re.compile(r"(https?://[!#-;=?-~]*[\w/#=&-])|(?<![\w.])(@\w+)", re.A)
-_MOST_PADDING = 32
+_MAX_PADDING = 32
 
 
 class Span(NamedTuple):
@@ -75,7 +75,7 @@ def _inline(node: SyntaxTreeNode, style: Style) -> Iterator[Span]:
 
 def _table(table: SyntaxTreeNode) -> Span:
     rows = [[plain(_inline(cell, "")) for cell in row.children] for part in table.children for row in part.children]
-    widths = [min(max(map(cell_len, column)), _MOST_PADDING) for column in zip(*rows, strict=True)]
+    widths = [min(max(map(cell_len, column)), _MAX_PADDING) for column in zip(*rows, strict=True)]
     head, *lines = (
         " | ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
         for row in rows

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from jiuwen_bus.values import Value
+from jiuwen_bus.types import Value
 from jiuwen_team.channels.markup import Span
 
 
@@ -27,11 +27,11 @@ class Incoming(Value):
 Receive = Callable[[Incoming], Awaitable[None]]
 
 
-class Fault(Exception):
+class PlatformError(Exception):
     """A call to a platform has failed."""
 
 
-class Later(Fault):
+class RetryLater(PlatformError):
     """It may work another time: after `seconds`, if the platform has said when."""
 
     def __init__(self, reason: str, seconds: float = 0) -> None:
@@ -39,7 +39,7 @@ class Later(Fault):
         self.seconds = seconds
 
 
-class Rejected(Fault):
+class Rejected(PlatformError):
     """The same call would fail again."""
 
 
@@ -77,9 +77,9 @@ class Platform(ABC):
     @abstractmethod
     async def download(self, file: Attachment) -> bytes: ...
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> PlatformError:
         """What an error of the SDK means. One that the platform does not know is taken for the network's."""
-        return Later(str(error) or type(error).__name__)
+        return RetryLater(str(error) or type(error).__name__)
 
     async def close(self) -> None:  # noqa: B027
         """Release what the SDK holds."""
@@ -88,7 +88,7 @@ class Platform(ABC):
     def faults(self) -> Iterator[None]:
         try:
             yield
-        except Fault:
+        except PlatformError:
             raise
         except Exception as error:
             raise self.fault(error) from None

@@ -11,7 +11,16 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from jiuwen_team.channels.markup import Span, plain
-from jiuwen_team.channels.platform import Attachment, Fault, Incoming, Later, Platform, Receive, Rejected, Unauthorized
+from jiuwen_team.channels.platform import (
+    Attachment,
+    Incoming,
+    Platform,
+    PlatformError,
+    Receive,
+    Rejected,
+    RetryLater,
+    Unauthorized,
+)
 
 _WRONG_TOKEN = {"invalid_auth", "not_authed", "not_allowed_token_type", "account_inactive", "token_revoked"}
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited", "rate_limited"}
@@ -100,17 +109,17 @@ class Slack(Platform):
             session.get(file.key, headers=headers, allow_redirects=False, proxy=self._web.proxy) as response,
         ):
             if response.status != 200:
-                raise Later(f"status {response.status}; the app needs the scope files:read")
+                raise RetryLater(f"status {response.status}; the app needs the scope files:read")
             return await response.read()
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> PlatformError:
         if not isinstance(error, SlackApiError) or not isinstance(getattr(error.response, "data", None), dict):
             return super().fault(error)
         status, reason = error.response.status_code, error.response.get("error", "an unknown error")
         if status == 429:
-            return Later(reason, float(error.response.headers.get("Retry-After", 30)))
+            return RetryLater(reason, float(error.response.headers.get("Retry-After", 30)))
         if status >= 500 or reason in _PASSING:
-            return Later(reason)
+            return RetryLater(reason)
         if needed := error.response.get("needed"):
             return Rejected(f"{reason}: the app needs the scope {needed}")
         return (Unauthorized if reason in _WRONG_TOKEN else Rejected)(reason)

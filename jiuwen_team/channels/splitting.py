@@ -4,7 +4,7 @@ import regex
 
 from jiuwen_team.channels.markup import Span, plain
 
-MOST_SPANS = 100  # Telegram drops the styles beyond these, and they bound the size of Feishu's JSON
+MAX_SPANS = 100  # Telegram drops the styles beyond these, and they bound the size of Feishu's JSON
 
 # From the best place for a cut to the worst. The last keeps an emoji of several code points whole.
 _BREAKS = [regex.compile(pattern) for pattern in (r"\n\n", r"\n", r"[.!?] |[。！？]", r"\s", r"\G\X(?!\Z)")]
@@ -25,9 +25,9 @@ def split(spans: list[Span], most: int) -> list[list[Span]]:
 
 
 def _cut(spans: list[Span], most: int) -> int:
-    text = plain(spans[:MOST_SPANS])
+    text = plain(spans[:MAX_SPANS])
     room = text[:most].encode("utf-16-le")[: most * 2].decode("utf-16-le", "ignore")
-    if len(room) == len(text) and len(spans) <= MOST_SPANS:
+    if len(room) == len(text) and len(spans) <= MAX_SPANS:
         return len(text)
     cuts = (max((found.end() for found in pattern.finditer(room)), default=0) for pattern in _BREAKS)
     return next((cut for cut in cuts if cut > len(room) // 3), len(room))

@@ -10,7 +10,16 @@ from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, Re
 from telegram.request import HTTPXRequest
 
 from jiuwen_team.channels.markup import Span, plain, unparsed
-from jiuwen_team.channels.platform import Attachment, Fault, Incoming, Later, Platform, Receive, Rejected, Unauthorized
+from jiuwen_team.channels.platform import (
+    Attachment,
+    Incoming,
+    Platform,
+    PlatformError,
+    Receive,
+    Rejected,
+    RetryLater,
+    Unauthorized,
+)
 from jiuwen_team.channels.splitting import utf16_length
 
 _ENTITIES = {"bold": "bold", "italic": "italic", "strike": "strikethrough", "code": "code", "block": "pre"}
@@ -87,10 +96,10 @@ class Telegram(Platform):
     async def download(self, file: Attachment) -> bytes:
         return bytes(await (await self._bot.get_file(file.key)).download_as_bytearray())
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> PlatformError:
         if isinstance(error, RetryAfter):
             wait = error.retry_after
-            return Later("too many requests", wait.total_seconds() if isinstance(wait, timedelta) else wait)
+            return RetryLater("too many requests", wait.total_seconds() if isinstance(wait, timedelta) else wait)
         if isinstance(error, InvalidToken):
             return Unauthorized(str(error))
         if isinstance(error, BadRequest | Forbidden | ChatMigrated):

@@ -4,25 +4,25 @@ import re
 from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 
-from jiuwen_bus.board import Board
-from jiuwen_bus.bus import Bus
+from jiuwen_bus.board.board import Board
+from jiuwen_bus.board.live import LiveBoard
+from jiuwen_bus.board.thread import thread_topic
+from jiuwen_bus.connect import DATABASE
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.home import DATABASE
-from jiuwen_bus.thread import thread_topic
-from jiuwen_bus.values import Limits
+from jiuwen_bus.types import Limits
 from jiuwen_leader import steering
 from jiuwen_leader.requests import Decision, is_named, split_name, with_request
-from jiuwen_team import narration
 from jiuwen_team.chat.conversation import Conversation, in_chat_words
 from jiuwen_team.chat.state import Mode
-from jiuwen_team.contents.memories import memory_of
-from jiuwen_team.contents.workspace import Workspace
-from jiuwen_team.folders import inspected
-from jiuwen_team.result import Result, result_of
-from jiuwen_team.settings import validated
+from jiuwen_team.config.paths import inspected
+from jiuwen_team.config.settings import validated
+from jiuwen_team.resources.memory import memory_of
+from jiuwen_team.resources.workspace import Workspace
+from jiuwen_team.views import text as narration
+from jiuwen_team.views.result import Result, result_of
 from jiuwen_teammate.skills import SHARED_SKILLS, skills_in
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import SHARED, shown
+from jiuwen_teammate.workspace.paths import SHARED, display_path
 
 Command = Callable[[Conversation, str], Awaitable[str]]
 
@@ -38,7 +38,7 @@ _WHO = {
 _COMMAND = re.compile(r"\s*+(?:<?[@＠][^\s/／]++\s*+)*+[/／]([A-Za-z_]+)(?:@\S+)?(?:\s++(.*))?\Z", re.S)
 # Phones turn two hyphens into a dash.
 _BUDGET = re.compile(r"[-–—]*(tokens|cost[-_ ]usd|minutes)[\s=:]*(\d+(?:,\d{3})*(?:\.\d+)?)", re.I)
-_MOST_LINES = 60
+_MAX_LINES = 60
 
 
 def parse_command(text: str) -> Callable[[Conversation], Awaitable[str]] | None:
@@ -98,13 +98,16 @@ async def _latest(chat: Conversation) -> Result | None:
 async def _swarm_board(chat: Conversation) -> Board:
     if not ((folder := chat.team().folder) / DATABASE).exists():
         return Board()
-    async with inspected(folder) as team, Bus.following(team.log, thread_topic(chat.state.swarm_thread)) as thread:
+    async with (
+        inspected(folder) as team,
+        LiveBoard.following(team.log, thread_topic(chat.state.swarm_thread)) as thread,
+    ):
         return thread.board
 
 
 def _listing(lines: list[str], otherwise: str) -> str:
-    more = [f"… and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
-    return "\n".join(f"- {line}" for line in [*lines[:_MOST_LINES], *more]) or otherwise
+    more = [f"… and {len(lines) - _MAX_LINES} more"] * (len(lines) > _MAX_LINES)
+    return "\n".join(f"- {line}" for line in [*lines[:_MAX_LINES], *more]) or otherwise
 
 
 @command
@@ -157,7 +160,7 @@ async def files(chat: Conversation, rest: str) -> str:
 
     async def read(workspace: Workspace) -> list[str]:
         kept = [v for v in workspace.files.below(SHARED) if not v.path.startswith(f"{SHARED_SKILLS}/")]
-        return [f"{shown(v.path)} (version {v.number}, by {v.author})" for v in kept]
+        return [f"{display_path(v.path)} (version {v.number}, by {v.author})" for v in kept]
 
     return await _from_workspace(chat, read, "There are no files.")
 

@@ -9,25 +9,25 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from jiuwen_bus import events as ev
-from jiuwen_bus.bus import Bus
+from jiuwen_bus.board.live import LiveBoard
+from jiuwen_bus.connect import DATABASE
 from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_bus.home import DATABASE
 from jiuwen_bus.privacy import ROOT, make_private
-from jiuwen_bus.values import USER
+from jiuwen_bus.types import USER
 from jiuwen_leader import steering
-from jiuwen_leader.solo import AGENT
+from jiuwen_leader.single_agent import AGENT
 from jiuwen_team.chat.state import CHATS, Mode, load_state
-from jiuwen_team.folders import connected, inspected, is_led
-from jiuwen_team.job import Job
-from jiuwen_team.narration import how_to_decide, progress_line, summary_line
-from jiuwen_team.result import Result
+from jiuwen_team.config.paths import connected, inspected, is_led
+from jiuwen_team.runs.job import Job
 from jiuwen_team.swarm import Swarm, SwarmReply
 from jiuwen_team.team import Team
+from jiuwen_team.views.result import Result
+from jiuwen_team.views.text import how_to_decide, progress_line, summary_line
 from jiuwen_teammate.concurrency import first_of
-from jiuwen_teammate.models.messages import well_formed
+from jiuwen_teammate.models.messages import fix_surrogates
 from jiuwen_teammate.prompts import sections
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import Refused, home, name_fault
+from jiuwen_teammate.workspace.paths import FileRefused, member_dir, name_fault
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -63,7 +63,7 @@ class Conversation:
         """Take one message. Commands are answered at once; other work goes on in the background."""
         from jiuwen_team.chat.commands import parse_command
 
-        text = well_formed(text)
+        text = fix_surrogates(text)
         try:
             if command := parse_command(text):
                 if reply := await command(self):
@@ -91,7 +91,7 @@ class Conversation:
                     return await is_led(bus, team.folder)
         return False
 
-    def board_of(self, job: Job | None) -> AbstractAsyncContextManager[Bus]:
+    def board_of(self, job: Job | None) -> AbstractAsyncContextManager[LiveBoard]:
         """The live board of a job; with none, that of the team, wherever it is led."""
         return nullcontext(job.bus) if job else connected((team := self.team()).folder, team.bus)
 
@@ -269,14 +269,14 @@ class Conversation:
         for asked in (waiting := job.board.current.unanswered(USER)):
             await self._ask(asked)
         async for event in job.events():
-            if isinstance(event, ev.Ended) and not job.board.current.open:
+            if isinstance(event, ev.RoundEnded) and not job.board.current.open:
                 return
-            if isinstance(event, ev.Asked) and event.to == USER and event not in waiting:
+            if isinstance(event, ev.QuestionAsked) and event.to == USER and event not in waiting:
                 await self._ask(event)
-            elif isinstance(event, ev.Sent) and USER in event.to:
+            elif isinstance(event, ev.MessageSent) and USER in event.to:
                 await self.surface.say(event.text)
 
-    async def _ask(self, asked: ev.Asked) -> None:
+    async def _ask(self, asked: ev.QuestionAsked) -> None:
         await self.surface.say(in_chat_words(progress_line(asked) or ""))
         self._asking.set()
 
@@ -294,8 +294,8 @@ class Conversation:
             return "", False
         async with inspected(folder) as bus:
             files, round, notes = Files(bus), bus.board.round, []
-            for version in files.below(f"{home(AGENT)}/memory"):
-                with suppress(Refused):
+            for version in files.below(f"{member_dir(AGENT)}/memory"):
+                with suppress(FileRefused):
                     notes.append(await files.text(version))
             said = [(past.goal, past.answer) for past in bus.board.past[-5:]] + (
                 [(round.goal, round.answer)] if round else []

@@ -13,8 +13,8 @@ from jiuwen_team.cli.inspection import clock, opened
 from jiuwen_team.cli.options import Options, command
 
 if TYPE_CHECKING:
-    from jiuwen_bus.state import Version
-    from jiuwen_team.contents.workspace import Workspace
+    from jiuwen_bus.board.state import Version
+    from jiuwen_team.resources.workspace import Workspace
     from jiuwen_teammate.memory import Entry
 
 Member = Annotated[str | None, Option(metavar="NAME", help="A member's own, in place of the team's.")]
@@ -29,9 +29,9 @@ def _words(usage: str) -> Any:
 @asynccontextmanager
 async def workspace_of(options: Options, *, writes: bool = False, fresh: bool = True) -> AsyncIterator["Workspace"]:
     """Reading needs no server. With `fresh`, and the log at hand, a person's latest edits are taken in first."""
-    from jiuwen_bus.home import home_of
-    from jiuwen_bus.store import Unwritable
-    from jiuwen_team.contents.workspace import Workspace, editing
+    from jiuwen_bus.connect import bus_url_of
+    from jiuwen_bus.log.sqlite.database import Unwritable
+    from jiuwen_team.resources.workspace import Workspace, editing
     from jiuwen_teammate.workspace.files import Files
 
     folder = options.folder
@@ -39,7 +39,7 @@ async def workspace_of(options: Options, *, writes: bool = False, fresh: bool = 
         workspace = None
         if writes:
             workspace = await stack.enter_async_context(editing(folder, options.address()))
-        elif folder.is_dir() and home_of(folder) in (None, *["embedded"] * fresh):
+        elif folder.is_dir() and bus_url_of(folder) in (None, *["embedded"] * fresh):
             with suppress(Unwritable, OSError):  # on a full or read-only disk, the log can still be read
                 workspace = await stack.enter_async_context(editing(folder))
         yield workspace or Workspace(Files(await stack.enter_async_context(opened(options))))
@@ -65,7 +65,7 @@ async def files(
     ] = None,
 ) -> None:
     """List the workspace; show, compare and restore the versions of a file."""
-    from jiuwen_teammate.workspace.paths import SHARED, shown
+    from jiuwen_teammate.workspace.paths import SHARED, display_path
 
     words = words or ["list"]
     verb, *rest = words if words[0] in ("list", "show", "history", "diff", "restore") else ["show", *words]
@@ -76,8 +76,8 @@ async def files(
     async with workspace_of(options, writes=verb == "restore") as workspace:
         if verb == "list":
             rows = [(version, workspace.files.holder(version.path)) for version in workspace.files.below(SHARED)]
-            data = [v._asdict() | {"path": shown(v.path), "held_by": h and h.member} for v, h in rows]
-            lines = [f"{shown(v.path)}  ({_describe(v)}{f'; held by {h.member}' if h else ''})" for v, h in rows]
+            data = [v._asdict() | {"path": display_path(v.path), "held_by": h and h.member} for v, h in rows]
+            lines = [f"{display_path(v.path)}  ({_describe(v)}{f'; held by {h.member}' if h else ''})" for v, h in rows]
             options.show(data, *lines or ["There are no files."])
         elif verb == "history":
             versions = await workspace.versions(path)
@@ -87,10 +87,13 @@ async def files(
         elif verb == "restore":
             await workspace.restore(path, numbers[0])
             options.show(
-                (now := workspace.find(path))._asdict(), f"Restored. {shown(now.path)} is now at version {now.number}."
+                (now := workspace.find(path))._asdict(),
+                f"Restored. {display_path(now.path)} is now at version {now.number}.",
             )
         elif not (version := await workspace.version(path, *numbers)).blob:
-            raise UsageError(f"{shown(version.path)} was deleted in version {version.number}. Name an earlier one.")
+            raise UsageError(
+                f"{display_path(version.path)} was deleted in version {version.number}. Name an earlier one."
+            )
         elif options.json or sys.stdout.isatty():
             text = (await workspace.files.data(version)).decode(errors="replace")
             options.show(version._asdict() | {"text": text}, text)
@@ -110,7 +113,7 @@ async def memory(
     ] = False,
 ) -> None:
     """List, search and change what the team remembers."""
-    from jiuwen_team.contents.memories import change_memory, memory_history
+    from jiuwen_team.resources.memory import change_memory, memory_history
 
     verb, *rest = words or ["list"]
     if not {"list": not rest, "history": not rest, "search": rest, "forget": rest, "add": len(rest) >= 3}.get(verb):
@@ -140,8 +143,8 @@ async def memory(
 
 
 async def _add_entry(options: Options, entry: tuple[str, str, str], replace: bool) -> str:
-    from jiuwen_team.contents.memories import EntryExists, change_memory
-    from jiuwen_team.narration import printable
+    from jiuwen_team.resources.memory import EntryExists, change_memory
+    from jiuwen_team.views.text import printable
 
     try:
         async with workspace_of(options, writes=True) as workspace:
@@ -158,7 +161,7 @@ async def _add_entry(options: Options, entry: tuple[str, str, str], replace: boo
 
 async def _entries(options: Options, member: str | None, query: str) -> Sequence["Entry"]:
     """The team's file is enough, where there is one: a large log takes longer to open."""
-    from jiuwen_team.contents.memories import memory_in, memory_of
+    from jiuwen_team.resources.memory import memory_in, memory_of
     from jiuwen_teammate.memory import notes_of, search
 
     if member or (entries := memory_in(options.folder)) is None:
@@ -176,9 +179,9 @@ async def skills(
     options: Options, words: Annotated[list[str] | None, _words("list | add FOLDER")] = None, member: Member = None
 ) -> None:
     """List the team's skills, or add one."""
-    from jiuwen_team.contents.skills import add_skill, skills_folder
+    from jiuwen_team.resources.skills import add_skill, skills_folder
     from jiuwen_teammate.skills import skills_in
-    from jiuwen_teammate.workspace.paths import shown
+    from jiuwen_teammate.workspace.paths import display_path
 
     verb, *rest = words or ["list"]
     if (verb, len(rest)) not in (("list", 0), ("add", 1)):
@@ -191,7 +194,8 @@ async def skills(
             return options.show({"added": name}, f"Added the skill {name}.")
         found = await skills_in(workspace.files, skills_folder(workspace, member))
     data = [
-        {"name": s.name, "description": s.description, "path": shown(s.path), "team_skill": s.for_teams} for s in found
+        {"name": s.name, "description": s.description, "path": display_path(s.path), "team_skill": s.for_teams}
+        for s in found
     ]
     lines = [f"{s.name}{' (team skill)' * s.for_teams}: {s.description}" for s in found]
     return options.show(data, *lines or ["There are no skills."])
@@ -200,14 +204,14 @@ async def skills(
 @command()
 async def sources(options: Options, words: Annotated[list[str] | None, _words("list | forget PATH")] = None) -> None:
     """List the documents that the team searches, or take a source out."""
-    from jiuwen_teammate.research.library import Library
-    from jiuwen_teammate.research.sources import forget_source
+    from jiuwen_teammate.ingest.sources import forget_source
+    from jiuwen_teammate.retrieval.library import Library
 
     verb, *rest = words or ["list"]
     if (verb, len(rest)) not in (("list", 0), ("forget", 1)):
         raise UsageError("Write: sources [list | forget PATH]")
     async with workspace_of(options, writes=verb == "forget", fresh=False) as workspace:
-        library = Library(workspace.files.bus, None)
+        library = Library(workspace.files.live, None)
         if verb == "forget":
             await forget_source(library, rest[0])
         manifest = await library.manifest()
@@ -226,7 +230,7 @@ async def export(
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="[default: its name, here]")] = None,
 ) -> None:
     """Write a report as one HTML, Word or PDF file."""
-    from jiuwen_team.contents.reports import export_file, last_report
+    from jiuwen_team.resources.reports import export_file, last_report
 
     asked, ending = (name.lower().lstrip(".") for name in (format or "", output.suffix if output else ""))
     chosen: Any = _FORMATS.get(name := asked or ending or "html", name)

@@ -14,15 +14,15 @@ from jiuwen_team.cli.options import Options, command
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager
 
-    from jiuwen_bus.bus import Bus
-    from jiuwen_bus.state import Round
+    from jiuwen_bus.board.live import LiveBoard
+    from jiuwen_bus.board.state import Round
 
 _SHOWN = ".run/shown-requests"
 
 
-def opened(options: Options, folder: Path | None = None) -> "AbstractAsyncContextManager[Bus]":
+def opened(options: Options, folder: Path | None = None) -> "AbstractAsyncContextManager[LiveBoard]":
     """The team's folder; or its bus, if that is named or there is no folder."""
-    from jiuwen_team.folders import inspected
+    from jiuwen_team.config.paths import inspected
 
     folder = folder or options.folder
     return inspected(folder, options.address() if options.bus or not folder.exists() else None)
@@ -44,9 +44,9 @@ async def teams(options: Options) -> None:
     """List the teams in this folder, and those on --bus."""
     from rich.cells import cell_len
 
-    from jiuwen_bus.replay import thread_topics
-    from jiuwen_team.folders import inspected, team_folders
-    from jiuwen_team.narration import brief
+    from jiuwen_bus.board.replay import thread_topics
+    from jiuwen_team.config.paths import inspected, team_folders
+    from jiuwen_team.views.text import brief
 
     rows = []
     for folder in team_folders(ROOT):
@@ -62,9 +62,9 @@ async def teams(options: Options) -> None:
             state = (0, "damaged", str(error))
         rows.append(dict(zip(("team", "round", "status", "goal"), (folder.name, *state), strict=True)))
     if options.bus and options.bus != "embedded":
-        from jiuwen_bus.server import Server
+        from jiuwen_bus.log.nats.connection import NatsConnection
 
-        server = await Server.connect(options.address() or "")
+        server = await NatsConnection.connect(options.address() or "")
         try:
             here = {row["team"] for row in rows}
             elsewhere = [team for team in await server.teams() if team.name not in here]
@@ -81,8 +81,8 @@ async def teams(options: Options) -> None:
 @command()
 async def status(options: Options) -> None:
     """Show the latest round: its tasks, its spending, and what waits for you."""
-    from jiuwen_team import narration
-    from jiuwen_team.result import result_of
+    from jiuwen_team.views import text as narration
+    from jiuwen_team.views.result import result_of
 
     async with opened(options) as bus:
         board = bus.board
@@ -104,14 +104,14 @@ async def status(options: Options) -> None:
     return options.show(data, "\n\n".join("\n".join(block) for block in blocks if block))
 
 
-async def _leader(bus: "Bus", round: "Round", folder: Path) -> str:
-    from jiuwen_bus.home import home_of
+async def _leader(bus: "LiveBoard", round: "Round", folder: Path) -> str:
+    from jiuwen_bus.connect import bus_url_of
 
     if not round.open:
         return ""
     if not (lead := bus.board.lead):
         return f"It is paused; `resume` carries it on. {bus.board.paused_for}".strip()
-    if not bus.log.reconnects and home_of(folder) != "embedded":  # only the bus can tell whether it lives
+    if not bus.log.reconnects and bus_url_of(folder) != "embedded":  # only the bus can tell whether it lives
         return f"It was last led from {lead.host}."
     if await bus.log.ping(lead.process) == "gone":
         return "Its leader has died; `resume` carries it on."
@@ -126,12 +126,12 @@ async def log(
     follow: Annotated[bool, Option("--follow", help="Keep showing events as they come.")] = False,
 ) -> None:
     """Show what happened, an event a line."""
-    from jiuwen_bus.log import BOARD
-    from jiuwen_bus.replay import accepted_events, thread_topics
-    from jiuwen_bus.thread import thread_topic
+    from jiuwen_bus.board.replay import accepted_events, thread_topics
+    from jiuwen_bus.board.thread import thread_topic
+    from jiuwen_bus.log.log import BOARD
     from jiuwen_team.chat.state import find_thread
-    from jiuwen_team.folders import connected
-    from jiuwen_team.narration import log_line
+    from jiuwen_team.config.paths import connected
+    from jiuwen_team.views.text import log_line
 
     if thread:
         options.team, thread = find_thread(Path(ROOT), thread, options.team)
@@ -148,8 +148,8 @@ async def log(
     return None
 
 
-async def _steps(options: Options, bus: "Bus", name: str) -> None:
-    from jiuwen_team.transcript import step_lines, steps_of
+async def _steps(options: Options, bus: "LiveBoard", name: str) -> None:
+    from jiuwen_team.views.steps import step_lines, steps_of
 
     for heading, steps in await steps_of(bus, name):
         options.show({"part": heading, "steps": steps}, f"== {heading}", *step_lines(steps))

@@ -38,7 +38,7 @@ class _Notes(logging.Handler):
 
 
 def _tell(text: str) -> None:
-    from jiuwen_team.narration import printable
+    from jiuwen_team.views.text import printable
 
     print(printable(text), file=sys.stderr, flush=True)
 

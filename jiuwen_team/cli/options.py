@@ -53,13 +53,13 @@ class Options:
     @property
     def folder(self) -> Path:
         """Of a team that exists."""
-        from jiuwen_team.folders import existing_folder, team_folder
+        from jiuwen_team.config.paths import existing_folder, team_folder
 
         return team_folder(ROOT, self.name, temporary=True) if self.temporary else existing_folder(ROOT, self.name)
 
     def arguments(self) -> dict[str, Any]:
         """For `Team`."""
-        from jiuwen_team.settings import load_settings
+        from jiuwen_team.config.settings import load_settings
 
         limits = {key: getattr(self, key) for key in ("parallel", "tokens", "cost_usd", "minutes")}
         return {
@@ -73,7 +73,7 @@ class Options:
         }
 
     def build(self, *, existing: bool = False) -> "Team":
-        from jiuwen_team.folders import TEMPORARY
+        from jiuwen_team.config.paths import TEMPORARY
         from jiuwen_team.team import Team
 
         arguments = self.arguments()
@@ -83,7 +83,7 @@ class Options:
 
     def address(self) -> str | None:
         """The bus to write to. The settings are read for it, and `.env` for its credentials."""
-        from jiuwen_team.settings import load_settings
+        from jiuwen_team.config.settings import load_settings
 
         settings = load_settings(self.config)
         return self.bus or settings.bus
@@ -95,7 +95,7 @@ class Options:
 
             print(json.dumps(to_jsonable_python(data), ensure_ascii=False), flush=True)
         elif lines:
-            from jiuwen_team.narration import printable
+            from jiuwen_team.views.text import printable
 
             print(printable("\n".join(lines)), flush=True)
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jiuwen_team.narration import printable
+from jiuwen_team.views.text import printable
 
 _STYLES = {"bold": 1, "italic": 3, "link": 4, "strike": 9, "code": 36, "block": 36}  # ANSI's numbers
 

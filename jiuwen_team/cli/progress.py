@@ -10,14 +10,15 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from jiuwen_bus.board.state import TaskState
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Asked, Event, Sent
-from jiuwen_bus.state import TaskState
-from jiuwen_bus.values import LEADER, USER
-from jiuwen_team.drafts import Drafts
-from jiuwen_team.job import Job
-from jiuwen_team.narration import brief, duration, printable, progress_line, spending, waiting_lines
+from jiuwen_bus.events import Event, MessageSent, QuestionAsked
+from jiuwen_bus.types import LEADER, USER
+from jiuwen_team.runs.job import Job
+from jiuwen_team.views.streaming import TextStreams
+from jiuwen_team.views.text import brief, duration, printable, progress_line, spending, waiting_lines
 from jiuwen_teammate.concurrency import first_of
+from jiuwen_teammate.task.prompt import retry_note
 
 if TYPE_CHECKING:
     from prompt_toolkit.input import Input
@@ -32,7 +33,7 @@ _BAR = 30
 class Progress:
     def __init__(self) -> None:
         self._live: Live | None = None
-        self._drafts = Drafts()
+        self._drafts = TextStreams()
         self._told_at = 0.0
 
     def line(self, text: str) -> None:
@@ -121,18 +122,20 @@ class Progress:
     def _doing(self, task: TaskState) -> str:
         if task.status == "running" and (said := self._drafts.get(task.id)):
             return " ".join(said.split())[-60:]
-        return brief(task.note if task.status == "failed" else task.spec.title)
+        return brief(retry_note(task) if task.status == "failed" else task.spec.title)
 
 
 def _is_for_user(event: Event) -> bool:
-    return (isinstance(event, Asked) and event.to == USER) or (isinstance(event, Sent) and USER in event.to)
+    return (isinstance(event, QuestionAsked) and event.to == USER) or (
+        isinstance(event, MessageSent) and USER in event.to
+    )
 
 
 async def answer_questions(job: Job, progress: Progress, attended: bool) -> None:
     """On a terminal, prompt for what waits for the user. An answer from elsewhere counts too."""
     round = job.board.current
 
-    def is_over(asked: Asked) -> bool:
+    def is_over(asked: QuestionAsked) -> bool:
         return asked not in round.unanswered(USER)
 
     while True:
@@ -144,7 +147,7 @@ async def answer_questions(job: Job, progress: Progress, attended: bool) -> None
         progress.pause(False)
 
 
-async def _prompt(job: Job, asked: Asked) -> None:
+async def _prompt(job: Job, asked: QuestionAsked) -> None:
     from prompt_toolkit import PromptSession
     from prompt_toolkit.output import create_output
 

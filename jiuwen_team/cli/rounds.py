@@ -26,7 +26,7 @@ async def run(
 ) -> int:
     """Take a goal to its answer: plan, work, deliver, remember."""
     if goal == "-":
-        from jiuwen_teammate.decoding import decode
+        from jiuwen_teammate.text.decoding import decode
 
         try:
             goal = decode(sys.stdin.buffer.read(2**20))
@@ -57,8 +57,8 @@ async def redo(
 ) -> int:
     """Do a finished task again, and then only what depends on it."""
     from jiuwen_leader import steering
-    from jiuwen_leader.lead import Busy
-    from jiuwen_team.folders import connected
+    from jiuwen_leader.lease import Busy
+    from jiuwen_team.config.paths import connected
 
     team, budget = _with_new_budget(options)
     try:
@@ -75,8 +75,8 @@ async def redo(
 async def _lead(options: Options, team: "Team", goal: str | None, **order: Any) -> int:
     from jiuwen_team.cli.output import print_answer
     from jiuwen_team.cli.progress import Progress, answer_questions
-    from jiuwen_team.narration import summary_line
-    from jiuwen_team.result import EXIT_STATUS, result_of
+    from jiuwen_team.views.result import EXIT_STATUS, result_of
+    from jiuwen_team.views.text import summary_line
     from jiuwen_teammate.concurrency import first_of
 
     progress, attended = Progress(), sys.stdin.isatty() and sys.stderr.isatty()
@@ -110,6 +110,6 @@ async def chat(
 @command("model", "parallel", "web")
 async def worker(options: Options) -> None:
     """Claim tasks from the bus, for --team or for every team on it."""
-    from jiuwen_team.workers import work_for_teams
+    from jiuwen_team.runs.worker_process import work_for_teams
 
     await work_for_teams(options.build(), every_team=options.team is None)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from typer import Option
 
-from jiuwen_bus.errors import needs_extra
+from jiuwen_bus.extras import needs_extra
 from jiuwen_team.cli.options import Options, command
 from jiuwen_team.cli.rounds import WORKING
 

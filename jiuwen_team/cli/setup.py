@@ -24,7 +24,7 @@ async def init(options: Options) -> None:
 @command("model")
 async def doctor(options: Options) -> int:
     """Check the settings, the models, the bus and the tools. Each model gets one tiny call."""
-    from jiuwen_team.doctor import examine
+    from jiuwen_team.client.doctor import examine
 
     findings = [finding async for finding in examine(options.build(existing=True))]
     lines = [f"{finding.state:7} {finding.subject}: {finding.detail}" for finding in findings]
@@ -37,9 +37,9 @@ async def import_(
     options: Options, folder: Annotated[Path, Argument(metavar="FOLDER", help="The team's folder.")]
 ) -> None:
     """Copy a JiuwenSwarm team's files, members, skills and memory into a new team, by default of the same name."""
-    from jiuwen_team.folders import team_folder
-    from jiuwen_team.importing import import_team
-    from jiuwen_team.narration import counted
+    from jiuwen_team.config.paths import team_folder
+    from jiuwen_team.resources.jiuwenswarm import import_team
+    from jiuwen_team.views.text import counted
 
     source = folder.expanduser()
     target = team_folder(ROOT, source.resolve().name if options.team is None else options.team)
@@ -60,7 +60,7 @@ async def move(
     from_copy: Annotated[bool, Option("--from-copy", help="The old bus is lost: go by team.db alone.")] = False,
 ) -> None:
     """Make --bus the team's home: a NATS address, or `embedded`."""
-    from jiuwen_bus.addresses import public_address
+    from jiuwen_bus.urls import public_address
 
     if not options.bus:
         raise UsageError("Say where to: --bus nats://HOST:PORT, or --bus embedded.")

@@ -11,7 +11,7 @@ from jiuwen_team.cli.inspection import shown_requests
 from jiuwen_team.cli.options import Options, command
 
 if TYPE_CHECKING:
-    from jiuwen_bus.bus import Bus
+    from jiuwen_bus.board.live import LiveBoard
     from jiuwen_team.swarm import Swarm, SwarmReply
 
 Words = Annotated[
@@ -20,8 +20,8 @@ Words = Annotated[
 Thread = Annotated[str | None, Option(metavar="ID", help="A swarm's thread, in place of the team's round.")]
 
 
-async def _steer(options: Options, act: Callable[["Bus"], Awaitable[str]]) -> None:
-    from jiuwen_team.folders import connected
+async def _steer(options: Options, act: Callable[["LiveBoard"], Awaitable[str]]) -> None:
+    from jiuwen_team.config.paths import connected
 
     async with connected(options.folder, options.address()) as bus:
         said = await act(bus)
@@ -75,8 +75,8 @@ async def _decide(options: Options, approved: bool, text: str, thread: str | Non
 
 async def _in_thread(options: Options, thread: str, act: Callable[["Swarm", str], Awaitable["SwarmReply"]]) -> None:
     from jiuwen_team.chat.state import find_thread
-    from jiuwen_team.narration import how_to_decide
     from jiuwen_team.swarm import Swarm
+    from jiuwen_team.views.text import how_to_decide
 
     team, name = find_thread(Path(ROOT), thread, options.team)
     reply = await act(Swarm(name=team, model=options.model, bus=options.bus, config=options.config), name)

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jiuwen_bus.events import Asked, Sent
+from jiuwen_bus.events import MessageSent, QuestionAsked
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.cli.output import print_answer
-from jiuwen_team.drafts import Drafts
-from jiuwen_team.job import Job
-from jiuwen_team.narration import brief, duration, printable, progress_line, spending
+from jiuwen_team.runs.job import Job
+from jiuwen_team.views.streaming import TextStreams
+from jiuwen_team.views.text import brief, duration, printable, progress_line, spending
 from jiuwen_teammate.concurrency import in_thread
 
 
 class Terminal:
     def __init__(self) -> None:
-        self.drafts = Drafts()
+        self.drafts = TextStreams()
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         self.drafts.clear()
@@ -26,7 +26,9 @@ class Terminal:
     async def show(self, job: Job) -> None:
         await job.bus.log.hear(self.drafts.hear)
         async for event in job.events():
-            if not (job.board.current.start.solo or isinstance(event, Asked | Sent)) and (line := progress_line(event)):
+            if not (job.board.current.start.solo or isinstance(event, QuestionAsked | MessageSent)) and (
+                line := progress_line(event)
+            ):
                 print(printable(f"  {line}"), file=sys.stderr, flush=True)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Literal, get_args
 from urllib.parse import unquote
 
-from jiuwen_bus.errors import UsageError, needs_extra
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.extras import needs_extra
 from jiuwen_team.export import html
 from jiuwen_team.export.document import ImageSource
 from jiuwen_team.export.parse import parse
-from jiuwen_teammate.research.passage import Evidence
+from jiuwen_teammate.retrieval.passage import Evidence
 
 Format = Literal["html", "docx", "pdf"]
 

@@ -1,7 +1,7 @@
 """How a table shares the width of a printed page."""
 
 from jiuwen_team.export.document import Table, plain
-from jiuwen_teammate.research.fonts import CJK
+from jiuwen_teammate.charts.fonts import CJK
 
 SIZE = 9.5  # points of type in a table that has room
 PADDING = 0.55  # on each side of a cell, in ems

@@ -13,7 +13,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufe
 
 
 @dataclass(frozen=True)
-class Span:
+class DocSpan:
     text: str  # "\n" breaks the line
     role: Role = "text"
     link: str = ""  # a web or mail address, or "#" and an anchor that exists
@@ -25,20 +25,20 @@ class Span:
 @dataclass
 class Heading:
     level: int  # 1 is the title
-    spans: list[Span]
+    spans: list[DocSpan]
     anchor: str
 
 
 @dataclass
 class Paragraph:
-    spans: list[Span]
+    spans: list[DocSpan]
 
 
 @dataclass
-class Figure:
+class DocFigure:
     picture: bytes
     media_type: str
-    caption: list[Span]
+    caption: list[DocSpan]
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Listing:
 
 @dataclass
 class Table:
-    rows: list[list[list[Span]]]  # the header comes first
+    rows: list[list[list[DocSpan]]]  # the header comes first
     aligns: list[Align]
 
 
@@ -69,7 +69,7 @@ class Rule:
 
 
 @dataclass
-class Entry:
+class DocReference:
     depth: int
     text: str
     anchor: str  # empty if the report has no such heading
@@ -77,27 +77,27 @@ class Entry:
 
 @dataclass
 class Contents:
-    entries: list[Entry]
+    entries: list[DocReference]
 
 
 @dataclass
 class Reference:
     number: int
-    spans: list[Span]
+    spans: list[DocSpan]
     anchor: str
 
 
-Block = Heading | Paragraph | Figure | Code | Quote | Listing | Table | Rule | Contents | Reference
+Block = Heading | Paragraph | DocFigure | Code | Quote | Listing | Table | Rule | Contents | Reference
 
 
 @dataclass
-class Report:
+class Document:
     title: str
     language: Literal["en", "zh"]
     blocks: list[Block]
 
 
-def plain(spans: list[Span]) -> str:
+def plain(spans: list[DocSpan]) -> str:
     return "".join(span.text for span in spans)
 
 

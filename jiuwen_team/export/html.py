@@ -8,19 +8,19 @@ from typing import assert_never
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_team.export import document as doc
-from jiuwen_teammate.research.passage import Evidence
+from jiuwen_teammate.retrieval.passage import Evidence
 
 # All text is escaped. The policy is a second guard, which the browser keeps.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 LONGEST_CARD = 2000  # characters of a passage repeated at each citation; its reference holds all of it
-MOST_REPEATED_MB = 100  # of passages and pictures that a page holds more than once
+MAX_REPEATED_MB = 100  # of passages and pictures that a page holds more than once
 
 
 def stylesheet() -> str:
     return files(__package__).joinpath("report.css").read_text("utf-8")
 
 
-def page(report: doc.Report, passages: Mapping[int, Evidence]) -> str:
+def page(report: doc.Document, passages: Mapping[int, Evidence]) -> str:
     return f"""<!doctype html>
 <html lang="{_language(report)}">
 <head>
@@ -38,11 +38,11 @@ def page(report: doc.Report, passages: Mapping[int, Evidence]) -> str:
 """
 
 
-def article(report: doc.Report, passages: Mapping[int, Evidence]) -> str:
+def article(report: doc.Document, passages: Mapping[int, Evidence]) -> str:
     return f'<article class="report" lang="{_language(report)}">\n{_Writer(passages).blocks(report.blocks)}\n</article>'
 
 
-def _language(report: doc.Report) -> str:
+def _language(report: doc.Document) -> str:
     return "zh-CN" if report.language == "zh" else "en"
 
 
@@ -66,9 +66,9 @@ class _Writer:
         if content in self.embedded:
             self.repeated += len(content)
         self.embedded.add(content)
-        if self.repeated > MOST_REPEATED_MB * 2**20:
+        if self.repeated > MAX_REPEATED_MB * 2**20:
             raise UsageError(
-                f"As HTML, the report would repeat more than {MOST_REPEATED_MB} MB of pictures and cited passages. "
+                f"As HTML, the report would repeat more than {MAX_REPEATED_MB} MB of pictures and cited passages. "
                 "Export it to PDF or Word instead."
             )
         return content
@@ -82,7 +82,7 @@ class _Writer:
                 return f'<h{level} id="{anchor}">{self.spans(spans)}</h{level}>'
             case doc.Paragraph(spans):
                 return f"<p>{self.spans(spans)}</p>"
-            case doc.Figure(picture, media_type, caption):
+            case doc.DocFigure(picture, media_type, caption):
                 source = self.embed(f"data:{media_type};base64,{b64encode(picture).decode()}")
                 image = f'<img src="{source}" alt="{escape(doc.plain(caption))}">'
                 return f"<figure>{image}<figcaption>{self.spans(caption)}</figcaption></figure>"
@@ -107,11 +107,11 @@ class _Writer:
                 return f'<div class="reference" id="{anchor}">{line}</div>'
         assert_never(block)
 
-    def entry(self, entry: doc.Entry) -> str:
+    def entry(self, entry: doc.DocReference) -> str:
         link = _link(entry.anchor and f"#{entry.anchor}", escape(entry.text))
         return f'<li class="{"nested" if entry.depth else "section"}">{link}</li>\n'
 
-    def row(self, tag: str, cells: list[list[doc.Span]], aligns: list[doc.Align]) -> str:
+    def row(self, tag: str, cells: list[list[doc.DocSpan]], aligns: list[doc.Align]) -> str:
         html = ""
         for cell, side in zip(cells, aligns, strict=True):
             # Chinese may break anywhere, so a browser would squeeze a short name to make room for a long cell.
@@ -119,10 +119,10 @@ class _Writer:
             html += f'<{tag} class="{side}{short}">{self.spans(cell)}</{tag}>'
         return f"<tr>{html}</tr>\n"
 
-    def spans(self, spans: list[doc.Span]) -> str:
+    def spans(self, spans: list[doc.DocSpan]) -> str:
         return "".join(map(self.span, spans))
 
-    def span(self, span: doc.Span) -> str:
+    def span(self, span: doc.DocSpan) -> str:
         html = escape(span.text).replace("\n", "<br>")
         if span.role == "citation":
             link = _link(span.link, html) if span.link else f'<a tabindex="0">{html}</a>'
@@ -136,6 +136,6 @@ class _Writer:
     def card(self, number: int) -> str:
         if not (passage := self.passages.get(number)):
             return ""
-        source = " · ".join(filter(None, (passage.origin, passage.place, passage.date)))
+        source = " · ".join(filter(None, (passage.origin, passage.locator, passage.date)))
         text = passage.text[:LONGEST_CARD] + ("…" if len(passage.text) > LONGEST_CARD else "")
         return self.embed(f'<span class="passage" role="tooltip"><b>{_text(source)}</b> {_text(text)}</span>')

@@ -12,8 +12,8 @@ from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
-from jiuwen_team.export.document import Role, Span, clean
-from jiuwen_teammate.research.fonts import CJK
+from jiuwen_team.export.document import DocSpan, Role, clean
+from jiuwen_teammate.charts.fonts import CJK
 
 WEB = re.compile(r"(?i)https?://[^\s/]\S*|mailto:\S+")
 MARKS: dict[str, Role] = {
@@ -92,16 +92,16 @@ class Targets:
             return f"#{anchor}" if anchor else ""
         return href if WEB.fullmatch(href) else ""
 
-    def marker(self, text: str) -> Span:
+    def marker(self, text: str) -> DocSpan:
         if text in MARKS:
-            return Span(text, MARKS[text])
+            return DocSpan(text, MARKS[text])
         number = int(text[1:-1])
         if number in self.references:
-            return Span(text, "citation", f"#{self.references[number]}")
-        return Span(text, "citation" if number in self.passages else "text")
+            return DocSpan(text, "citation", f"#{self.references[number]}")
+        return DocSpan(text, "citation" if number in self.passages else "text")
 
 
-def read(tokens: Sequence[Token], targets: Targets) -> Iterator[Span | Token]:
+def read(tokens: Sequence[Token], targets: Targets) -> Iterator[DocSpan | Token]:
     """The spans of a line, with the tokens of its images where they stand."""
     within: Counter[str] = Counter()
     link = ""
@@ -127,10 +127,10 @@ def read(tokens: Sequence[Token], targets: Targets) -> Iterator[Span | Token]:
             yield span
         elif text:
             role: Role = "code" if token.type == "code_inline" else "text"
-            yield Span(text, role, link, within["strong"] > 0, within["em"] > 0, within["s"] > 0)
+            yield DocSpan(text, role, link, within["strong"] > 0, within["em"] > 0, within["s"] > 0)
 
 
-def spans(token: Token, targets: Targets) -> list[Span]:
+def spans(token: Token, targets: Targets) -> list[DocSpan]:
     """The spans of a line that has no room for pictures, so that an image shows its caption."""
     parts = read(token.children or [], targets)
-    return [span for part in parts for span in ([part] if isinstance(part, Span) else spans(part, targets))]
+    return [span for part in parts for span in ([part] if isinstance(part, DocSpan) else spans(part, targets))]

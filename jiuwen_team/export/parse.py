@@ -14,8 +14,8 @@ from markdown_it.token import Token
 from jiuwen_leader.report import slug
 from jiuwen_team.export import document as doc
 from jiuwen_team.export.inline import WEB, Targets, read, spans, tokenize
-from jiuwen_teammate.language import is_chinese
-from jiuwen_teammate.research.passage import Evidence
+from jiuwen_teammate.retrieval.passage import Evidence
+from jiuwen_teammate.text.language import is_chinese
 
 CONTENTS, REFERENCES = ("contents", "目录"), ("references", "参考资料")
 DEEPEST = 6  # lists and quotes nested further are set at this depth, where a page still has room for text
@@ -23,13 +23,13 @@ _PICTURE = re.compile(rb"(?s)(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(
 _FIGURE = re.compile(r"[-+−–~≈约<>]?[$€£¥￥]?\d[\d,.]*\s?[%％万亿kKMBx]?|[-–—]|n/a|")
 
 
-def parse(markdown: str, passages: Mapping[int, Evidence], image: doc.ImageSource) -> doc.Report:
+def parse(markdown: str, passages: Mapping[int, Evidence], image: doc.ImageSource) -> doc.Document:
     tokens = tokenize(markdown)
     blocks = _Reader(tokens, passages, image).blocks(0)
     headings = [block for block in blocks if isinstance(block, doc.Heading)]
     title = next((doc.plain(heading.spans) for heading in headings if heading.level == 1), "")
     prose = " ".join(token.content for token in tokens if token.type == "inline" and "reference" not in token.meta)
-    return doc.Report(title, "zh" if is_chinese(prose) else "en", blocks)
+    return doc.Document(title, "zh" if is_chinese(prose) else "en", blocks)
 
 
 def _find_targets(tokens: list[Token], passages: Mapping[int, Evidence]) -> Targets:
@@ -90,29 +90,29 @@ class _Reader:
                 return [doc.Rule()]
         return [doc.Code(token.content.rstrip("\n").expandtabs(4))]
 
-    def line(self) -> list[doc.Span]:
+    def line(self) -> list[doc.DocSpan]:
         [line] = self.inside()
         return spans(line, self.targets)
 
     def paragraph(self, line: Token) -> Iterator[doc.Block]:
         """A picture stands on its own, so it splits the paragraph that holds it."""
-        parts: list[doc.Span | doc.Figure] = []
+        parts: list[doc.DocSpan | doc.DocFigure] = []
         for part in read(line.children or [], self.targets):
-            parts += [part] if isinstance(part, doc.Span) else self.figure(part)
+            parts += [part] if isinstance(part, doc.DocSpan) else self.figure(part)
         for _, group in groupby(parts, type):
             run = list(group)
-            yield from (part for part in run if isinstance(part, doc.Figure))
-            if doc.plain(text := [part for part in run if isinstance(part, doc.Span)]).strip():
+            yield from (part for part in run if isinstance(part, doc.DocFigure))
+            if doc.plain(text := [part for part in run if isinstance(part, doc.DocSpan)]).strip():
                 yield doc.Paragraph(text)
 
-    def figure(self, token: Token) -> list[doc.Figure] | list[doc.Span]:
+    def figure(self, token: Token) -> list[doc.DocFigure] | list[doc.DocSpan]:
         """Only a workspace's bitmaps are shown: an SVG can hold script and name other files."""
         source, caption = doc.clean(unquote(str(token.attrs["src"]))), spans(token, self.targets)
         remote = re.match(r"(?i)[a-z][a-z0-9+.-]*:|[/\\]{2}", source)
         picture = self.image(source) if source and not remote else None
         if picture and (kind := _PICTURE.match(picture)):
-            return [doc.Figure(picture, f"image/{kind.lastgroup}", caption)]
-        return caption or [doc.Span(source)]
+            return [doc.DocFigure(picture, f"image/{kind.lastgroup}", caption)]
+        return caption or [doc.DocSpan(source)]
 
     def reference(self, line: Token) -> doc.Reference:
         number: int = line.meta["reference"]
@@ -122,7 +122,7 @@ class _Reader:
         if written.startswith(origin) and (passage or WEB.fullmatch(origin)):
             # As it was written, since the stars and underscores in a name or an address are no Markdown.
             link = normalizeLink(origin) if WEB.fullmatch(origin) else ""
-            text = [doc.Span(origin, link=link), doc.Span(written.removeprefix(origin).replace("\n", " "))]
+            text = [doc.DocSpan(origin, link=link), doc.DocSpan(written.removeprefix(origin).replace("\n", " "))]
         else:
             text = spans(line, self.targets)[1:]
             text[:1] = [replace(span, text=span.text.lstrip()) for span in text[:1]]
@@ -137,14 +137,14 @@ class _Reader:
             return [doc.Contents(entries)]
         return [doc.Listing(int(token.attrs.get("start", 1)) if token.tag == "ol" else None, items)]
 
-    def entries(self, blocks: list[doc.Block], depth: int) -> list[doc.Entry]:
+    def entries(self, blocks: list[doc.Block], depth: int) -> list[doc.DocReference]:
         """The lines of a table of contents, or none if the list holds anything else."""
         entries = []
         for block in blocks:
             if isinstance(block, doc.Paragraph) and all(s.link[:1] in ("", "#") for s in block.spans):
                 text = doc.plain(block.spans)
                 anchor = block.spans[0].link[1:] or self.targets.headings.get(slug(text), "")
-                entries.append(doc.Entry(depth, text, anchor))
+                entries.append(doc.DocReference(depth, text, anchor))
             elif isinstance(block, doc.Listing) and (
                 nested := self.entries([inner for item in block.items for inner in item], depth + 1)
             ):
@@ -163,7 +163,7 @@ class _Reader:
         return doc.Table([[text for _, text in row] for row in cells], aligns)
 
 
-def _align(style: str, cells: list[list[doc.Span]]) -> doc.Align:
+def _align(style: str, cells: list[list[doc.DocSpan]]) -> doc.Align:
     """As the table asks. If it does not, figures go to the right."""
     texts = [doc.plain([span for span in cell if span.role == "text"]).strip() for cell in cells]
     if not style and not all(re.fullmatch(r"(19|20)\d\d|", text) for text in texts):

@@ -10,10 +10,10 @@ import typst
 from jiuwen_bus.errors import TeamError
 from jiuwen_team.export import columns, pictures
 from jiuwen_team.export import document as doc
-from jiuwen_teammate.research.fonts import choose_fonts
+from jiuwen_teammate.charts.fonts import choose_fonts
 
 
-def write(report: doc.Report, scratch: str | None) -> bytes:
+def write(report: doc.Document, scratch: str | None) -> bytes:
     # Typst can read nothing outside its root, which holds only what is put there now.
     with TemporaryDirectory(prefix="jiuwen-export-", dir=scratch) as folder:
         root = Path(folder)
@@ -21,7 +21,7 @@ def write(report: doc.Report, scratch: str | None) -> bytes:
 
         def encode(node: object) -> dict[str, object]:
             fields = {"type": type(node).__name__, **vars(node)}
-            if isinstance(node, doc.Figure):
+            if isinstance(node, doc.DocFigure):
                 name = names.setdefault(node.picture, f"{len(names)}.{node.media_type.removeprefix('image/')}")
                 (root / name).write_bytes(node.picture)
                 fields |= {"picture": name, "width": pictures.printed_width(node.picture)}

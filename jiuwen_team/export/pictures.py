@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 
 from jiuwen_team.export.document import ImageSource
 
-MOST_PIXELS = 50_000_000
+MAX_PIXELS = 50_000_000
 WIDTH, HEIGHT = 453.0, 620.0  # points of an A4 page within its margins, less room for a caption
 
 
@@ -19,7 +19,7 @@ def printable(image: ImageSource) -> ImageSource:
         saved = io.BytesIO()
         try:
             with Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP"]) as picture:
-                if picture.width * picture.height > MOST_PIXELS:
+                if picture.width * picture.height > MAX_PIXELS:
                     return None
                 upright = ImageOps.exif_transpose(picture)
                 if picture.format == "JPEG":

@@ -82,7 +82,7 @@
     [#block(width: 100%, stroke: (bottom: 2pt + accent), inset: (top: 14pt, bottom: 14pt), below: 20pt, sticky: true, body)#label(it.anchor)]
   } else if it.type == "Heading" {
     [#heading(level: it.level - 1, spans(it.spans))#label(it.anchor)]
-  } else if it.type == "Figure" {
+  } else if it.type == "DocFigure" {
     let alt = it.caption.map(s => s.text).join()
     figure(image(it.picture, width: calc.min(it.width / 453, 1) * 100%, alt: alt), numbering: none, caption: if alt != none { spans(it.caption) })
   } else if it.type == "Code" {

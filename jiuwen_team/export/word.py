@@ -21,7 +21,7 @@ INDENT = 20  # points for each level of a list
 ROLES = {"code": "Inline Code", "citation": "Citation", "unverified": "Unverified", "calculated": "Calculated"}
 
 
-def write(report: doc.Report) -> bytes:
+def write(report: doc.Document) -> bytes:
     writer = _Writer(report)
     for block in report.blocks:
         writer.block(block, "Normal", 0)
@@ -34,7 +34,7 @@ def write(report: doc.Report) -> bytes:
 class _Writer:
     """python-docx searches the whole document to append a block or to choose an id, so this class does both itself."""
 
-    def __init__(self, report: doc.Report) -> None:
+    def __init__(self, report: doc.Document) -> None:
         self.document = blank(report)
         self.end = self.document.add_paragraph()  # blocks go in before it
         self.ids = count(1)
@@ -47,7 +47,7 @@ class _Writer:
                 self.bookmark(self.paragraph(spans, f"heading {level - 1}" if level > 1 else "Title", depth), anchor)
             case doc.Paragraph(spans):
                 self.paragraph(spans, style, depth)
-            case doc.Figure(picture, _, caption):
+            case doc.DocFigure(picture, _, caption):
                 paragraph = self.paragraph([], "Figure", depth)
                 width = min(pictures.printed_width(picture), pictures.WIDTH - depth * INDENT)
                 picture_id, image = self.document.part.get_or_add_image(io.BytesIO(picture))
@@ -60,7 +60,7 @@ class _Writer:
                     paragraph.paragraph_format.keep_with_next = True
                     self.paragraph(caption, "caption", depth)
             case doc.Code(text):
-                self.paragraph([doc.Span(text)], "Code", depth)
+                self.paragraph([doc.DocSpan(text)], "Code", depth)
             case doc.Quote(blocks):
                 for inner in blocks:
                     self.block(inner, "Quote", depth)
@@ -73,20 +73,20 @@ class _Writer:
             case doc.Contents(entries):
                 for entry in entries:
                     link = entry.anchor and f"#{entry.anchor}"
-                    self.paragraph([doc.Span(entry.text, link=link)], "Contents Entry", entry.depth)
+                    self.paragraph([doc.DocSpan(entry.text, link=link)], "Contents Entry", entry.depth)
             case doc.Reference(number, spans, anchor):
-                self.bookmark(self.paragraph([doc.Span(f"[{number}]\t"), *spans], "Reference", 0), anchor)
+                self.bookmark(self.paragraph([doc.DocSpan(f"[{number}]\t"), *spans], "Reference", 0), anchor)
             case _:
                 assert_never(block)
 
-    def paragraph(self, spans: list[doc.Span], style: str, depth: int) -> Paragraph:
+    def paragraph(self, spans: list[doc.DocSpan], style: str, depth: int) -> Paragraph:
         paragraph = self.end.insert_paragraph_before()
         self.fill(paragraph, spans, style)
         if depth:
             paragraph.paragraph_format.left_indent = Pt(depth * INDENT)
         return paragraph
 
-    def fill(self, paragraph: Paragraph, spans: list[doc.Span], style: str) -> None:
+    def fill(self, paragraph: Paragraph, spans: list[doc.DocSpan], style: str) -> None:
         # Styles are set by id, since python-docx searches all of them each time that it is given a name.
         paragraph._p.style = style_id(style)
         for span in spans:

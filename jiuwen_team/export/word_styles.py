@@ -3,14 +3,14 @@
 from datetime import UTC, datetime
 
 import docx
-from docx.document import Document
+from docx.document import Document as WordDocument
 from docx.enum.text import WD_TAB_ALIGNMENT
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls, qn
 from docx.oxml.xmlchemy import BaseOxmlElement
 from docx.shared import Mm, Pt
 
-from jiuwen_team.export.document import Report
+from jiuwen_team.export.document import Document
 from jiuwen_team.export.pictures import WIDTH
 
 INK, ACCENT, GREY, LINE, TINT = "1F2933", "1F4E79", "5F6B7A", "D5DBE3", "F1F4F8"
@@ -85,7 +85,7 @@ def style_id(name: str) -> str:
     return name.title().replace(" ", "")
 
 
-def blank(report: Report) -> Document:
+def blank(report: Document) -> WordDocument:
     document = docx.Document()
     _set_styles(document, report.language == "zh")
     about = document.core_properties
@@ -101,13 +101,13 @@ def blank(report: Report) -> Document:
     page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = Mm(25)
     footer = page.footer.paragraphs[0]
     footer.paragraph_format.tab_stops.add_tab_stop(Pt(WIDTH), WD_TAB_ALIGNMENT.RIGHT)
-    room = 42 if report.language == "zh" else 85
-    footer.add_run(f"{report.title[:room]}{'…' * (len(report.title) > room)}\t")
+    width = 42 if report.language == "zh" else 85
+    footer.add_run(f"{report.title[:width]}{'…' * (len(report.title) > width)}\t")
     footer._p.append(element("fldSimple", "<w:r><w:t>1</w:t></w:r>", instr="PAGE"))
     return document
 
 
-def _set_styles(document: Document, chinese: bool) -> None:
+def _set_styles(document: WordDocument, chinese: bool) -> None:
     """Replace the template's styles, whose theme fonts would set Chinese in a Japanese face."""
     styles = document.styles.element
     for old in styles.findall(qn("w:style")):

@@ -10,20 +10,21 @@ from urllib.parse import quote, unquote
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
-from jiuwen_bus.addresses import EMBEDDED
-from jiuwen_bus.board import file_key
-from jiuwen_bus.state import Version
-from jiuwen_bus.store import Unwritable
-from jiuwen_team.contents import memories, reports
-from jiuwen_team.contents.skills import skills_folder
-from jiuwen_team.contents.workspace import Workspace, editing
+from jiuwen_bus.board.board import file_key
+from jiuwen_bus.board.state import Version
+from jiuwen_bus.log.sqlite.database import Unwritable
+from jiuwen_bus.urls import EMBEDDED
 from jiuwen_team.export import Format, html_body
+from jiuwen_team.resources import memory as memories
+from jiuwen_team.resources import reports
+from jiuwen_team.resources.skills import skills_folder
+from jiuwen_team.resources.workspace import Workspace, editing
 from jiuwen_team.web.api_rounds import Body, Done, Text
-from jiuwen_team.web.site import Site, TheSite
+from jiuwen_team.web.state import Site, TheSite
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.memory import Entry, Kind, notes_of
 from jiuwen_teammate.skills import skills_in
-from jiuwen_teammate.workspace.paths import SHARED, Refused, home, locate, shown
+from jiuwen_teammate.workspace.paths import SHARED, FileRefused, display_path, locate, member_dir
 
 router = APIRouter(prefix="/teams/{team}", tags=["contents"])
 
@@ -107,14 +108,14 @@ async def _writing(site: Site, team: str, agent: bool = False) -> AsyncIterator[
 
 def _known(workspace: Workspace, path: str) -> str:
     """Only the exact path of a shared file counts, so that nothing reaches a member's private folder."""
-    if not (version := workspace.files.bus.board.files.get(file_key(locate(path)))):
+    if not (version := workspace.files.live.board.files.get(file_key(locate(path)))):
         raise HTTPException(404, f"There is no file `{path}`.")
     return version.path
 
 
 def _file_view(workspace: Workspace, v: Version) -> FileView:
     holder = task.member if (task := workspace.files.holder(v.path)) else None
-    return FileView(shown(v.path), v.number, v.size, not v.blob, v.author, v.task, v.at, holder)
+    return FileView(display_path(v.path), v.number, v.size, not v.blob, v.author, v.task, v.at, holder)
 
 
 def _entry_view(entry: Entry) -> EntryView:
@@ -134,7 +135,7 @@ def _download(data: bytes, name: str) -> Response:
 async def list_files(site: TheSite, team: str, agent: Agent = False) -> list[FileView]:
     """The shared workspace, with its deleted files: those can be restored."""
     async with _reading(site, team, agent, scan=True) as workspace:
-        versions = sorted(workspace.files.bus.board.files.items())
+        versions = sorted(workspace.files.live.board.files.items())
         return [_file_view(workspace, version) for _, version in versions if version.path.startswith(f"{SHARED}/")]
 
 
@@ -153,7 +154,7 @@ async def preview_file(site: TheSite, team: str, path: str, version: Number = No
     async with _reading(site, team, agent) as workspace:
         found, text, html = await workspace.version(path := _known(workspace, path), version), None, None
         if found.blob and found.size <= _PREVIEW_BYTES:
-            with suppress(Refused):
+            with suppress(FileRefused):
                 text = await workspace.files.text(found)
         if text is not None and path.lower().endswith((".md", ".markdown")):
             numbered, passages, pictures = await reports.readable(workspace, found)
@@ -209,8 +210,8 @@ async def list_members(site: TheSite, team: str) -> list[MemberView]:
     members = []
     async with _reading(site, team, scan=True) as workspace:
         files = workspace.files
-        for name, member in list(files.bus.board.members.items()):
-            agent_md = (await files.data(files.version(f"{home(name)}/AGENT.md"))).decode(errors="replace")
+        for name, member in list(files.live.board.members.items()):
+            agent_md = (await files.data(files.version(f"{member_dir(name)}/AGENT.md"))).decode(errors="replace")
             skills = {skill.name: skill.description for skill in await skills_in(files, skills_folder(workspace, name))}
             notes = [_entry_view(entry) for entry in await notes_of(files, name)]
             members.append(MemberView(name, member.role, member.model, list(member.tools), agent_md, skills, notes))

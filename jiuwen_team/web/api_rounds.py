@@ -10,34 +10,34 @@ from pydantic import AfterValidator, BaseModel, Field
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from jiuwen_bus.bus import Bus
+from jiuwen_bus.board.live import LiveBoard
+from jiuwen_bus.board.replay import accepted_events, thread_topics
+from jiuwen_bus.board.state import PastRound
+from jiuwen_bus.board.thread import thread_topic
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Asked
-from jiuwen_bus.log import BOARD
-from jiuwen_bus.replay import accepted_events, thread_topics
-from jiuwen_bus.state import PastRound
-from jiuwen_bus.thread import thread_topic
-from jiuwen_bus.values import Amount, Count
+from jiuwen_bus.events import QuestionAsked
+from jiuwen_bus.log.log import BOARD
+from jiuwen_bus.types import Amount, Count
 from jiuwen_leader import steering
 from jiuwen_leader.requests import Decision, is_named
 from jiuwen_team.chat import commands
 from jiuwen_team.chat.state import Mode
-from jiuwen_team.folders import is_led
-from jiuwen_team.order import MOST_GOAL_CHARACTERS
-from jiuwen_team.web.chat import Message
-from jiuwen_team.web.directory import Listed
-from jiuwen_team.web.live import Live
-from jiuwen_team.web.site import Site, TheSite
-from jiuwen_team.web.views import RoundView, TaskDetails, Trail, at_round, round_view, task_details, trail_of
+from jiuwen_team.config.paths import is_led
+from jiuwen_team.runs.request import MAX_GOAL_CHARACTERS
+from jiuwen_team.views.models import RoundView, TaskDetails, Trail, at_round, round_view, task_details, trail_of
+from jiuwen_team.web.chat import ChatMessage
+from jiuwen_team.web.page_stream import Live
+from jiuwen_team.web.state import Site, TheSite
+from jiuwen_team.web.team_list import Listed
 from jiuwen_teammate.concurrency import first_of
-from jiuwen_teammate.models.messages import well_formed
+from jiuwen_teammate.models.messages import fix_surrogates
 
 router = APIRouter(tags=["rounds"])
 
-Text = Annotated[str, Field(max_length=MOST_GOAL_CHARACTERS), AfterValidator(well_formed)]
+Text = Annotated[str, Field(max_length=MAX_GOAL_CHARACTERS), AfterValidator(fix_surrogates)]
 Number = Annotated[int | None, Query(description="An earlier round, in place of the latest.")]
 _STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
-_MOST_THREADS = 50
+_MAX_THREADS = 50
 
 
 class Body(BaseModel, extra="forbid"):
@@ -115,20 +115,20 @@ async def list_threads(site: TheSite, team: str) -> list[Trail]:
     """The handoffs in a swarm's latest threads."""
     trails = []
     async with site.watch(await site.existing(team)) as watch:
-        for topic in reversed(thread_topics(watch.bus.log)[-_MOST_THREADS:]):
-            async with Bus.following(watch.bus.log, topic) as thread:
+        for topic in reversed(thread_topics(watch.bus.log)[-_MAX_THREADS:]):
+            async with LiveBoard.following(watch.bus.log, topic) as thread:
                 trails.append(trail_of(thread))
     return trails
 
 
 @router.get("/teams/{team}/messages")
-async def list_messages(site: TheSite, team: str, after: int = 0) -> list[Message]:
+async def list_messages(site: TheSite, team: str, after: int = 0) -> list[ChatMessage]:
     """The team's conversation, past the message of a number."""
     return [message for message in site.chat(team).transcript.messages if message.number > after]
 
 
 @router.post("/teams/{team}/messages")
-async def post_message(site: TheSite, team: str, body: Saying) -> list[Message]:
+async def post_message(site: TheSite, team: str, body: Saying) -> list[ChatMessage]:
     """Say what `chat` takes: a message or a `/` command. Returns it with the replies that came at once."""
     return await site.chat(team).hear(body.text)
 
@@ -225,7 +225,7 @@ async def stream_events(
     async def events() -> AsyncIterator[ServerSentEvent]:
         async with site.watch(folder) as watch:
             async for position, event in accepted_events(watch.bus.log, topic, after=start, follow=follow):
-                if isinstance(event, Asked):
+                if isinstance(event, QuestionAsked):
                     site.shown.add(event.request)
                 yield _event({"position": position, **event.model_dump()}, id=str(position))
 

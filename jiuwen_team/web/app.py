@@ -1,5 +1,6 @@
 """The routes put together: the API, its description and the page's files."""
 
+import json
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from jiuwen_bus.errors import TeamError, UsageError
+from jiuwen_bus.phrases import topic
 from jiuwen_team.export import stylesheet
 from jiuwen_team.web import api_contents, api_rounds
-from jiuwen_team.web.site import Site
-from jiuwen_teammate.workspace.paths import Refused
+from jiuwen_team.web.state import Site
+from jiuwen_teammate.workspace.paths import FileRefused
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -30,12 +32,13 @@ def build_app(site: Site) -> FastAPI:
     for router in (api_rounds.router, api_contents.router):
         # The guard checks the token. This only puts it into the description.
         app.include_router(router, prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-    for kind in (TeamError, Refused, OSError, RequestValidationError):
+    for kind in (TeamError, FileRefused, OSError, RequestValidationError):
         app.add_exception_handler(kind, _explain)
 
     # From memory: reading a file would wait for a thread, and running teams' watchers may hold them all.
     page = {path.name: path.read_bytes() for path in (Path(__file__).parent / "page").iterdir() if path.is_file()}
     page["report.css"] = stylesheet().encode()
+    page["catalog.js"] = f"export const CATALOG = {json.dumps(topic('page'))};".encode()
 
     @app.get("/page/{name}", include_in_schema=False)
     async def page_file(name: str) -> Response:
@@ -55,5 +58,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
         text, status = " ".join(faults), 422
     else:
-        text, status = str(error), 400 if isinstance(error, UsageError | Refused) else 503
+        text, status = str(error), 400 if isinstance(error, UsageError | FileRefused) else 503
     return JSONResponse({"detail": text.encode(errors="replace").decode()}, status)

@@ -12,26 +12,26 @@ from pydantic import BaseModel, ValidationError
 
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.chat.state import CHATS
-from jiuwen_team.drafts import Drafts
-from jiuwen_team.job import Job
-from jiuwen_team.web.watching import Changing
-from jiuwen_teammate.models.messages import well_formed
+from jiuwen_team.client.subscription import Changing
+from jiuwen_team.runs.job import Job
+from jiuwen_team.views.streaming import TextStreams
+from jiuwen_teammate.models.messages import fix_surrogates
 from jiuwen_teammate.workspace.paths import SHARED
 
 THREADS = "web:"
 
 
-class Attachment(BaseModel):
+class DeliveredFile(BaseModel):
     path: str
     agent: bool  # it is in the single agent's workspace, not the team's
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     number: int
     at: float
     sender: Literal["user", "team"]
     text: str
-    files: list[Attachment] = []
+    files: list[DeliveredFile] = []
 
 
 class Transcript(Changing):
@@ -41,19 +41,21 @@ class Transcript(Changing):
 
     def __init__(self) -> None:
         super().__init__()
-        self.drafts: dict[Job, Drafts] = {}
+        self.drafts: dict[Job, TextStreams] = {}
 
     @cached_property
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[ChatMessage]:
         messages = []
         for line in self.file.read_bytes().split(b"\n") if self.file.exists() else ():
             with suppress(ValidationError):  # a crash may have torn a line
-                messages.append(Message.model_validate_json(line))
+                messages.append(ChatMessage.model_validate_json(line))
         return messages
 
-    def add(self, sender: Literal["user", "team"], text: str, files: Sequence[Attachment] = ()) -> Message:
+    def add(self, sender: Literal["user", "team"], text: str, files: Sequence[DeliveredFile] = ()) -> ChatMessage:
         number = self.messages[-1].number + 1 if self.messages else 1
-        message = Message(number=number, at=time.time(), sender=sender, text=well_formed(text), files=list(files))
+        message = ChatMessage(
+            number=number, at=time.time(), sender=sender, text=fix_surrogates(text), files=list(files)
+        )
         with self.file.open("a", encoding="utf-8") as file:
             file.write(f"\n{message.model_dump_json()}")
         self.messages.append(message)
@@ -62,12 +64,12 @@ class Transcript(Changing):
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         places = [(file, *file.as_posix().partition(f"/{SHARED}/")) for file in files]
-        kept = [Attachment(path=path, agent=f"/{CHATS}/" in folder) for _, folder, _, path in places if path]
+        kept = [DeliveredFile(path=path, agent=f"/{CHATS}/" in folder) for _, folder, _, path in places if path]
         copied = "".join(f"\n- `{file}`" for file, _, _, path in places if not path)  # a temporary team's deliverables
         self.add("team", text + copied, kept)
 
     async def show(self, job: Job) -> None:
-        drafts = self.drafts[job] = Drafts()
+        drafts = self.drafts[job] = TextStreams()
 
         def hear(data: bytes) -> None:
             drafts.hear(data)
@@ -107,7 +109,7 @@ class WebChat(Conversation):
         """The team is gone, as a temporary one is after its round. The next of its name is like any new one."""
         self.joined, self._options = False, dict(options)
 
-    async def hear(self, text: str) -> list[Message]:
+    async def hear(self, text: str) -> list[ChatMessage]:
         """Take a user's message, and return it with the replies that came at once."""
         if not self.state.team:
             self.change(team=self.name)

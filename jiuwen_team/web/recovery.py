@@ -4,9 +4,9 @@ import logging
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_team.chat.state import all_states
-from jiuwen_team.folders import is_led
+from jiuwen_team.config.paths import is_led
 from jiuwen_team.web.chat import THREADS
-from jiuwen_team.web.site import Site
+from jiuwen_team.web.state import Site
 from jiuwen_teammate.budget import exhausted
 
 logger = logging.getLogger("jiuwen_team")

@@ -13,12 +13,12 @@ import uvicorn
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.privacy import make_private
-from jiuwen_team.admission import allow_many_files
 from jiuwen_team.channels import run_channels
+from jiuwen_team.runs.admission import allow_many_files
 from jiuwen_team.web.app import build_app
-from jiuwen_team.web.guard import Guard
 from jiuwen_team.web.recovery import recover
-from jiuwen_team.web.site import Site
+from jiuwen_team.web.security import SecurityMiddleware
+from jiuwen_team.web.state import Site
 
 TOKEN_VARIABLE = "JIUWEN_TEAM_TOKEN"
 _SHORTEST_TOKEN = 16
@@ -39,7 +39,7 @@ async def run_server(
     allow_many_files()
     site = Site(options)
     token, listener = _token(site.root), _listen(host, port)
-    app = Guard(build_app(site), token, [host, *names], site.upload_bytes)
+    app = SecurityMiddleware(build_app(site), token, [host, *names], site.upload_bytes)
     config = uvicorn.Config(
         app,
         lifespan="off",

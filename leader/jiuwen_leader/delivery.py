@@ -5,20 +5,21 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from jiuwen_bus.events import Ended, Ending
-from jiuwen_bus.state import Round, Version
-from jiuwen_bus.values import LEADER, USER, fold_name
-from jiuwen_leader.extractor import digest_of
+from jiuwen_bus.board.state import Round, TaskState, Version
+from jiuwen_bus.events import Ending, RoundEnded
+from jiuwen_bus.types import LEADER, USER, name_key
+from jiuwen_leader.memory_extractor import round_summary
 from jiuwen_leader.progress import artifacts_of, missing_tasks, progress_so_far
 from jiuwen_leader.report import WORDS, assemble
 from jiuwen_teammate.agent.work import Work
-from jiuwen_teammate.decoding import plain_lines
-from jiuwen_teammate.language import is_chinese, length_of
-from jiuwen_teammate.models.tokens import clip
-from jiuwen_teammate.research.checking.citations import cited_ids, count_unverified, number
-from jiuwen_teammate.research.checking.verification import is_prose, verify
+from jiuwen_teammate.citations.numbering import cited_ids, count_unverified, number
+from jiuwen_teammate.citations.verification import is_prose, verify
+from jiuwen_teammate.task.prompt import retry_note
+from jiuwen_teammate.text.decoding import plain_lines
+from jiuwen_teammate.text.language import is_chinese, length_of
+from jiuwen_teammate.text.tokens import clip
 from jiuwen_teammate.tools.files import text_of
-from jiuwen_teammate.workspace.paths import Refused, locate, shown
+from jiuwen_teammate.workspace.paths import FileRefused, display_path, locate
 
 _REPORT_LENGTH = 150  # words; a shorter file is a note, not a report
 _IMAGE = re.compile(r"(!\[[^\]\n]*\]\()([^)\s]+)(?=[)\s])")
@@ -55,7 +56,7 @@ def _what_is_left(round: Round) -> Ending:
 async def _end(work: Work, answer: str, summary: str, status: Ending, overtaken: Callable[[], bool]) -> None:
     round, chinese = work.round, is_chinese(work.round.goal)
     if missing := missing_tasks(round):
-        lines = [f"- {t.id} ({t.spec.title}): {t.note if t.status == 'failed' else 'cancelled'}" for t in missing]
+        lines = [f"- {t.id} ({t.spec.title}): {_why_missing(t)}" for t in missing]
         verdict = WORDS["partial"][chinese]
         verdict = verdict if status == "partial" and verdict not in answer else ""
         heading = f"{verdict} {WORDS['not done'][chinese]}".strip()
@@ -67,18 +68,22 @@ async def _end(work: Work, answer: str, summary: str, status: Ending, overtaken:
     answer = await _numbered(work, answer)
     has_lessons = round.tasks or round.corrections or status != "failed"
     remembers = has_lessons and not (round.start.solo or round.start.temporary)
-    digest = work.bus.log.put_blob(digest_of(round, status, answer).encode()) if remembers else None
+    digest = work.live.log.put_blob(round_summary(round, status, answer).encode()) if remembers else None
     while round.open and not overtaken():
-        work.bus.require(work.held)
-        ended = Ended(
-            expects=work.held | work.board.expect("inbox:", "plan"),
+        work.live.require(work.fence)
+        ended = RoundEnded(
+            expects=work.fence | work.board.expect("inbox:", "plan"),
             status=status,
             answer=answer,
             artifacts=artifacts,
             unverified=unverified + (0 if round.report else count_unverified(answer)),
             digest=digest,
         )
-        await work.bus.commit(ended.model_copy(update={"id": work.effect or ended.id}))
+        await work.live.commit(ended.model_copy(update={"id": work.idempotency_key or ended.id}))
+
+
+def _why_missing(task: TaskState) -> str:
+    return retry_note(task) if task.status == "failed" else "cancelled"
 
 
 def _the_report(round: Round) -> str | None:
@@ -95,18 +100,18 @@ async def _assemble_report(work: Work, summary: str) -> None:
     assert report
     parts: list[tuple[str, str | None]] = []
     for path in report.sections:
-        tasks = [round.tasks[name] for name in round.declared.get(fold_name(path), ())]
+        tasks = [round.tasks[name] for name in round.declared.get(name_key(path), ())]
         version = await work.files.latest(locate(path))
         # What a failed task left has passed no check.
         accepted = version and (not tasks or any(task.status == "done" for task in tasks))
         heading = tasks[0].spec.title if tasks else posixpath.splitext(posixpath.basename(path))[0]
         text = None
-        with suppress(Refused):
+        with suppress(FileRefused):
             text = _moved(work, await text_of(work, version), path, report.path) if accepted else None
         parts.append((heading, text))
     if any(text for _, text in parts):
         text = assemble(report.title, summary, parts, is_chinese(round.goal))
-        await work.files.put(locate(report.path), text.encode(), LEADER, work.held)
+        await work.files.put(locate(report.path), text.encode(), LEADER, work.fence)
 
 
 def _moved(work: Work, text: str, written_at: str, shown_at: str) -> str:
@@ -114,9 +119,11 @@ def _moved(work: Work, text: str, written_at: str, shown_at: str) -> str:
 
     def repoint(image: re.Match[str]) -> str:
         for path in (posixpath.join(posixpath.dirname(written_at), image[2]), image[2]):
-            with suppress(Refused):
+            with suppress(FileRefused):
                 if version := work.files.version(locate(path)):
-                    return image[1] + posixpath.relpath(f"/{shown(version.path)}", f"/{posixpath.dirname(shown_at)}")
+                    return image[1] + posixpath.relpath(
+                        f"/{display_path(version.path)}", f"/{posixpath.dirname(shown_at)}"
+                    )
         return image[0]
 
     return _IMAGE.sub(repoint, text)
@@ -125,7 +132,7 @@ def _moved(work: Work, text: str, written_at: str, shown_at: str) -> str:
 async def _numbered(work: Work, text: str) -> str:
     if not (ids := cited_ids(text)):
         return text
-    return number(text, await work.place.library.look_up(ids), is_chinese(text))
+    return number(text, await work.runtime.library.look_up(ids), is_chinese(text))
 
 
 async def _finish_document(work: Work, path: str, is_report: bool) -> int:
@@ -143,8 +150,8 @@ async def _finish_document(work: Work, path: str, is_report: bool) -> int:
         text = plain_lines(await _numbered(work, text))
         return await work.files.edited(lambda _: text, version)
 
-    with suppress(Refused):
+    with suppress(FileRefused):
         version = await work.files.latest(locate(path))
         if version and await finished(version) != await work.files.data(version) and version.author != USER:
-            await work.files.write(version.path, finished, LEADER, held=work.held)
+            await work.files.write(version.path, finished, LEADER, fence=work.fence)
     return count_unverified(text)

@@ -2,14 +2,14 @@
 
 from pydantic import BaseModel, Field
 
-from jiuwen_bus.values import Report, Task
-from jiuwen_leader.briefing import subjects_of
+from jiuwen_bus.types import Report, Task
+from jiuwen_leader.leader.prompt import subjects_of
+from jiuwen_leader.leader.tools import adopt
 from jiuwen_leader.plan import Recruit
-from jiuwen_leader.tools import adopt
-from jiuwen_teammate.agent.tool import Tool, TryAgain, closing_tool
+from jiuwen_teammate.agent.tool import Tool, TryAgain, final_tool
 from jiuwen_teammate.agent.work import Work
-from jiuwen_teammate.language import is_chinese
 from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.text.language import is_chinese
 
 _ENOUGH_HEADINGS = 6
 
@@ -18,7 +18,7 @@ class Section(BaseModel):
     heading: str = Field(min_length=1, max_length=70)
 
 
-@closing_tool
+@final_tool
 async def outline(work: Work, title: str, sections: list[Section]) -> str:
     """Give the title, and three or four sections."""
     headings = list({s.heading.strip(" #.").casefold(): s.heading.strip(" #.") for s in sections}.values())

@@ -5,16 +5,16 @@ from graphlib import CycleError, TopologicalSorter
 
 from pydantic import BaseModel
 
-from jiuwen_bus.board import Board, file_key
-from jiuwen_bus.events import Planned
-from jiuwen_bus.state import HOLDING, OPEN, TaskState
-from jiuwen_bus.values import Profile, Report, Task, fold_name
+from jiuwen_bus.board.board import Board, file_key
+from jiuwen_bus.board.state import HOLDING, OPEN, TaskState
+from jiuwen_bus.events import PlanUpdated
+from jiuwen_bus.types import MemberProfile, Report, Task, name_key
 from jiuwen_leader.roster import member_name_fault
-from jiuwen_teammate.names import meant, no_such
-from jiuwen_teammate.worker import GENERALIST
-from jiuwen_teammate.workspace.paths import Refused, locate, relative
+from jiuwen_teammate.task.worker import GENERALIST
+from jiuwen_teammate.text.names import Kind, match_name, no_such
+from jiuwen_teammate.workspace.paths import FileRefused, locate, relative
 
-_MOST_FAULTS = 12
+_MAX_FAULTS = 12
 
 
 class Recruit(BaseModel):
@@ -35,7 +35,7 @@ def check_plan(
     cancel: Sequence[str] = (),
     report: Report | None = None,
     roles: Sequence[Recruit] = (),
-) -> Planned:
+) -> PlanUpdated:
     """The event for a plan, with its names and paths in their one spelling. Raises BadPlan with every fault found.
 
     `roles` are those of the team skill that the plan follows.
@@ -49,10 +49,10 @@ def check_plan(
     check.graph(specs, cancelled)
     report = report and check.report(report, specs)
     if check.faults:
-        raise BadPlan("\n".join(f"- {fault}" for fault in check.faults[:_MOST_FAULTS]))
+        raise BadPlan("\n".join(f"- {fault}" for fault in check.faults[:_MAX_FAULTS]))
     relied_on = [*cancelled, *(name for spec in specs.values() for name in (spec.id, *spec.depends_on))]
     expects = board.expect("plan", *(f"task:{name}" for name in relied_on if name in existing))
-    return Planned(expects=expects, members=members, tasks=list(specs.values()), cancel=cancelled, report=report)
+    return PlanUpdated(expects=expects, members=members, tasks=list(specs.values()), cancel=cancelled, report=report)
 
 
 class _Check:
@@ -61,7 +61,9 @@ class _Check:
         self._names = dict.fromkeys(board.members)
         self.faults: list[str] = []
 
-    def members(self, roles: Sequence[Recruit], recruits: Sequence[Recruit], tasks: Sequence[Task]) -> list[Profile]:
+    def members(
+        self, roles: Sequence[Recruit], recruits: Sequence[Recruit], tasks: Sequence[Task]
+    ) -> list[MemberProfile]:
         """The members that are new, and those whose tools change."""
         limit, before = self._board.setup.limits.members, self._board.members
         if len(recruits) > 10 * limit:
@@ -81,20 +83,22 @@ class _Check:
         self._names = dict.fromkeys(roster)
         return [member for name, member in roster.items() if member != before.get(name)]
 
-    def _member(self, recruit: Recruit, roster: dict[str, Profile]) -> Profile:
-        if known := meant(name := recruit.name.strip(), roster):
+    def _member(self, recruit: Recruit, roster: dict[str, MemberProfile]) -> MemberProfile:
+        if known := match_name(name := recruit.name.strip(), roster):
             return roster[known]
         if fault := member_name_fault(name):
             self.faults.append(f"A member cannot be called `{name}`: {fault}.")
-        return Profile(name=name, role=recruit.role, tools=self._board.setup.tools if recruit.tools is None else ())
+        return MemberProfile(
+            name=name, role=recruit.role, tools=self._board.setup.tools if recruit.tools is None else ()
+        )
 
-    def _tools(self, member: Profile, wanted: list[str] | None) -> tuple[str, ...]:
+    def _tools(self, member: MemberProfile, wanted: list[str] | None) -> tuple[str, ...]:
         if wanted is None:
             return member.tools
         if not member.fixed_tools:
             allowed = dict.fromkeys([*self._board.setup.tools, *member.tools])
-            return tuple(dict.fromkeys(self._resolve("grantable tool", tool, allowed) for tool in wanted))
-        if lacking := [tool for tool in wanted if not meant(tool, member.tools)]:
+            return tuple(dict.fromkeys(self._resolve("grantable_tool", tool, allowed) for tool in wanted))
+        if lacking := [tool for tool in wanted if not match_name(tool, member.tools)]:
             self.faults.append(
                 f"The user has fixed the tools of {member.name} ({', '.join(member.tools) or 'none'}), so it cannot "
                 f"have {', '.join(lacking)}. Recruit a new member for that."
@@ -118,7 +122,7 @@ class _Check:
                     "member": self._resolve("member", task.member, self._names) if task.member else None,
                     "reviewer": self._resolve("member", task.reviewer, self._names) if task.reviewer else None,
                     "depends_on": list(dict.fromkeys(self._resolve("task", name, ids) for name in task.depends_on)),
-                    "outputs": list({fold_name(path): path for path in map(self._path, task.outputs)}.values()),
+                    "outputs": list({name_key(path): path for path in map(self._path, task.outputs)}.values()),
                 }
             )
             if spec.reviewer and (spec.reviewer == spec.member or len(self._names) == 1):
@@ -160,29 +164,29 @@ class _Check:
         for id in order:
             if id in specs or (id in whole and id not in dead and self._existing[id].status != "done"):
                 for path in whole[id].outputs:
-                    if (earlier := writers.get(fold_name(path))) and not _waits_for(id, earlier, whole, rank):
+                    if (earlier := writers.get(name_key(path))) and not _waits_for(id, earlier, whole, rank):
                         self.faults.append(
                             f"`{earlier}` and `{id}` can run together, and both declare the output {path}. "
                             "Give each its own file, or make one depend on the other."
                         )
-                    writers[fold_name(path)] = id
+                    writers[name_key(path)] = id
 
     def report(self, report: Report, specs: dict[str, Task]) -> Report:
         every = [*specs.values(), *(task.spec for task in self._existing.values())]
-        outputs = {fold_name(path) for spec in every for path in spec.outputs}
+        outputs = {name_key(path) for spec in every for path in spec.outputs}
         path, sections = self._path(report.path), list(dict.fromkeys(map(self._path, report.sections)))
-        if fold_name(path) in outputs or path in sections or not path.lower().endswith(".md"):
+        if name_key(path) in outputs or path in sections or not path.lower().endswith(".md"):
             self.faults.append(f"The report's path, {path}, must be a .md file that no task writes: code assembles it.")
         for section in sections:
-            if fold_name(section) not in outputs and file_key(locate(section)) not in self._board.files:
+            if name_key(section) not in outputs and file_key(locate(section)) not in self._board.files:
                 self.faults.append(f"The report's section {section} is no task's output.")
         return Report(title=" ".join(report.title.split()), path=path, sections=sections)
 
-    def _resolve(self, what: str, name: str, names: Collection[str]) -> str:
-        if len(self.faults) > _MOST_FAULTS:
+    def _resolve(self, what: Kind, name: str, names: Collection[str]) -> str:
+        if len(self.faults) > _MAX_FAULTS:
             return name
-        if not (found := meant(name, names)):
-            self.faults.append(no_such(what, name, names))
+        if not (found := match_name(name, names)):
+            self.faults.append(str(no_such(what, name, names)))
         return found or name
 
     def _path(self, path: str) -> str:
@@ -193,8 +197,8 @@ class _Check:
                 or plain.startswith("~/")
                 or "team_memory.md" in plain.lower()
             ):
-                raise Refused(f"`{path}` cannot be an output: name a file in the shared workspace.")
-        except Refused as error:
+                raise FileRefused(f"`{path}` cannot be an output: name a file in the shared workspace.")
+        except FileRefused as error:
             self.faults.append(str(error))
             return "unnamed"
         return plain
@@ -213,7 +217,7 @@ def _waits_for(id: str, earlier: str, specs: dict[str, Task], rank: dict[str, in
     return False
 
 
-def describe_plan(plan: Planned) -> str:
+def describe_plan(plan: PlanUpdated) -> str:
     lines = [
         f"{member.name}: {member.role}" + (f" (tools: {', '.join(member.tools)})" if member.tools else "")
         for member in plan.members

@@ -1,17 +1,17 @@
 """What a round has achieved and what it lacks, read off the board."""
 
-from jiuwen_bus.board import Board
-from jiuwen_bus.state import Round, TaskState
-from jiuwen_bus.values import fold_name
-from jiuwen_teammate.models.tokens import clip
-from jiuwen_teammate.workspace.paths import SHARED, shown
+from jiuwen_bus.board.board import Board
+from jiuwen_bus.board.state import Round, TaskState
+from jiuwen_bus.types import name_key
+from jiuwen_teammate.text.tokens import clip
+from jiuwen_teammate.workspace.paths import SHARED, display_path
 
 
 def missing_tasks(round: Round) -> list[TaskState]:
     """Those that failed or never could start, unless other tasks left the same files in their place."""
 
     def left_by_another(task: TaskState, path: str) -> bool:
-        others = (round.tasks[name] for name in round.declared[fold_name(path)])
+        others = (round.tasks[name] for name in round.declared[name_key(path)])
         return any(other.status == "done" and task.id not in round.downstream(other.id) for other in others)
 
     return [
@@ -26,12 +26,14 @@ def artifacts_of(board: Board) -> list[str]:
     """What the round wrote in the shared workspace. A report stands first, and for its sections."""
     round, report = board.current, board.current.report
     paths = [
-        shown(path) for key, path in round.written.items() if path.startswith(f"{SHARED}/") and board.files[key].blob
+        display_path(path)
+        for key, path in round.written.items()
+        if path.startswith(f"{SHARED}/") and board.files[key].blob
     ]
-    if not report or not any(fold_name(path) == fold_name(report.path) for path in paths):
+    if not report or not any(name_key(path) == name_key(report.path) for path in paths):
         return paths
-    inside = {fold_name(path) for path in (report.path, *report.sections)}
-    return [report.path, *(path for path in paths if fold_name(path) not in inside)]
+    inside = {name_key(path) for path in (report.path, *report.sections)}
+    return [report.path, *(path for path in paths if name_key(path) not in inside)]
 
 
 def progress_so_far(round: Round) -> str:

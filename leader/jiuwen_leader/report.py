@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from jiuwen_teammate.research.checking.prose import missing_fence, without_code
+from jiuwen_teammate.citations.prose import missing_fence, without_code
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*?)[ \t#]*$")
 _LABEL = re.compile(r"\s*\[S\d+\]")

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from jiuwen_bus.board.state import Round
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Asked
-from jiuwen_bus.state import Round
-from jiuwen_bus.values import USER
-from jiuwen_teammate.names import meant
+from jiuwen_bus.events import QuestionAsked
+from jiuwen_bus.types import USER
+from jiuwen_teammate.text.names import match_name
 
 READING_SECONDS = 5
 _REQUEST = re.compile(r"r-[0-9a-f]{4,}", re.I)
@@ -35,12 +35,12 @@ def split_name(round: Round, words: str) -> tuple[str | None, str | None, str]:
     if _REQUEST.fullmatch(first):
         return first.lower(), None, "".join(rest)
     askers = {question.asked.task or question.asked.sender for question in round.questions.values()}
-    if first and meant(first, askers | round.tasks.keys()):
+    if first and match_name(first, askers | round.tasks.keys()):
         return None, first, "".join(rest)
     return None, None, words
 
 
-def is_named(asked: Asked, request: str) -> bool:
+def is_named(asked: QuestionAsked, request: str) -> bool:
     return request in (asked.id, asked.request)
 
 
@@ -55,7 +55,7 @@ def with_request(round: Round, decision: Decision) -> Decision:
     if decision.request is not None:
         found = [asked for asked in waiting if is_named(asked, decision.request)]
     elif decision.task is not None:
-        found = [asked for asked in waiting if meant(decision.task, [asked.task or asked.sender])]
+        found = [asked for asked in waiting if match_name(decision.task, [asked.task or asked.sender])]
         found = [asked for asked in found if decision.task == (asked.task or asked.sender)] or found
     else:
         found = waiting
@@ -68,7 +68,7 @@ def with_request(round: Round, decision: Decision) -> Decision:
     return replace(decision, request=found[0].id)
 
 
-def refuse_if_unseen(round: Round, asked: Asked, decision: Decision) -> None:
+def refuse_if_unseen(round: Round, asked: QuestionAsked, decision: Decision) -> None:
     """An answer that names no request may be meant for an earlier one: it was sent twice, or it comes too late."""
     answers = [q.answer for q in round.questions.values() if q.answer and q.asked.to == USER]
     if not answers or asked.request in decision.shown:

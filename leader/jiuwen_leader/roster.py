@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.values import LEADER, USER, Profile, fold_name
+from jiuwen_bus.types import LEADER, USER, MemberProfile, name_key
 from jiuwen_teammate.skills import front_matter
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import MEMBERS, Refused, home, name_fault
+from jiuwen_teammate.workspace.paths import MEMBERS, FileRefused, member_dir, name_fault
 from jiuwen_teammate.workspace.template import agent_file
 
 EXTRACTOR = "extractor"
@@ -18,7 +18,7 @@ _AGENT_FILE = re.compile(rf"{MEMBERS}/([^/]+)_workspace/AGENT\.md", re.I)
 
 
 def member_name_fault(name: str) -> str | None:
-    if fold_name(name) in (LEADER, USER, EXTRACTOR, "all"):
+    if name_key(name) in (LEADER, USER, EXTRACTOR, "all"):
         return "that name is reserved"
     if not name.strip(". ") or name != name.strip():
         return "it is empty, or begins or ends with a space"
@@ -38,22 +38,24 @@ def _check_keys(keys: Collection[str]) -> None:
             raise ValueError(f"unknown key `{key}`. The nearest known key is `{near[0]}`.")
 
 
-async def gather_roster(files: Files, configured: Collection[Profile], grantable: Collection[str]) -> list[Profile]:
+async def gather_roster(
+    files: Files, configured: Collection[MemberProfile], grantable: Collection[str]
+) -> list[MemberProfile]:
     """The settings overrule AGENT.md. A recruit keeps only those tools that the leader may still grant."""
     roster = {
-        fold_name(name): Profile(name=name, role=known.role, tools=tuple(t for t in known.tools if t in grantable))
-        for name, known in files.bus.board.members.items()
+        name_key(name): MemberProfile(name=name, role=known.role, tools=tuple(t for t in known.tools if t in grantable))
+        for name, known in files.live.board.members.items()
     }
     for version in files.below(MEMBERS):
         if (found := _AGENT_FILE.fullmatch(version.path)) and not member_name_fault(found[1]):
             try:
                 fields, body = front_matter(await files.text(version))
                 _check_keys(fields)
-            except (ValueError, Refused) as error:
+            except (ValueError, FileRefused) as error:
                 raise UsageError(f"Cannot read {version.path}: {error}") from None
-            known = roster.get(fold_name(found[1]))
+            known = roster.get(name_key(found[1]))
             summary = next((line.strip() for line in body.splitlines() if line.strip(" ")[:1] not in "#"), "")
-            roster[fold_name(found[1])] = Profile(
+            roster[name_key(found[1])] = MemberProfile(
                 name=known.name if known else found[1],
                 role=str(fields.get("role") or fields.get("description") or (known and known.role) or summary[:200]),
                 model=str(fields["model"]) if fields.get("model") else None,
@@ -62,14 +64,18 @@ async def gather_roster(files: Files, configured: Collection[Profile], grantable
                 fixed_tools="tools" in fields,
             )
     for profile in configured:
-        known = roster.get(key := fold_name(profile.name), profile)
+        known = roster.get(key := name_key(profile.name), profile)
         given = profile.model_dump(exclude_unset=True)
         fixed = known.fixed_tools or "tools" in given or profile.swarm
         roster[key] = known.model_copy(update={**given, "name": known.name, "fixed_tools": fixed})
     return list(roster.values())
 
 
-async def house(files: Files, members: Collection[Profile], instructions: Mapping[str, str] | None = None) -> None:
+async def create_member_dirs(
+    files: Files, members: Collection[MemberProfile], instructions: Mapping[str, str] | None = None
+) -> None:
     """Give each member that has no AGENT.md one, and with it a folder."""
-    wanted = {f"{home(m.name)}/AGENT.md": agent_file(m.role, (instructions or {}).get(m.name, "")) for m in members}
+    wanted = {
+        f"{member_dir(m.name)}/AGENT.md": agent_file(m.role, (instructions or {}).get(m.name, "")) for m in members
+    }
     await asyncio.gather(*(files.put(path, text, LEADER) for path, text in wanted.items() if not files.version(path)))

@@ -7,14 +7,14 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from jiuwen_bus.events import Bound
-from jiuwen_bus.values import LEADER, fold_name
+from jiuwen_bus.events import SkillApplied
+from jiuwen_bus.types import LEADER, name_key
 from jiuwen_leader.plan import Recruit
 from jiuwen_leader.roster import listed
-from jiuwen_teammate.names import meant, no_such
+from jiuwen_teammate.agent.toolbox import SHELL
 from jiuwen_teammate.prompts import sections
 from jiuwen_teammate.skills import SHARED_SKILLS, Skill, skills_in
-from jiuwen_teammate.tools.toolbox import SHELL
+from jiuwen_teammate.text.names import match_name, no_such
 from jiuwen_teammate.workspace.files import Files
 
 _AMOUNT = r"(\d+(?:[,_ ]\d{3}(?!\d))*(?:\.\d+)?) ?([a-z]+|[千万秒]|分钟?|小时)?"
@@ -26,13 +26,13 @@ class TeamSkill(NamedTuple):
     text: str  # what the leader follows
     recruits: list[Recruit]
     instructions: dict[str, str]  # by member
-    bound: Bound
+    bound: SkillApplied
 
 
 async def load_team_skill(files: Files, name: str) -> TeamSkill:
     """Raises ValueError, with the cause. A plain skill counts as one that has no roles and no limits."""
     skills = {skill.name: skill for skill in await skills_in(files, SHARED_SKILLS)}
-    if not (found := meant(name, skills)):
+    if not (found := match_name(name, skills)):
         raise ValueError(no_such("skill", name, skills))
     skill = skills[found]
 
@@ -45,10 +45,10 @@ async def load_team_skill(files: Files, name: str) -> TeamSkill:
         purpose, own = str(role.get("purpose") or id), await read(str(role.get("path") or f"roles/{id}.md"))
         if role.get("kind") == "human_agent":
             others.append(f"- {id} is the user, whom you ask with ask_user: {purpose}")
-        elif fold_name(id) == LEADER:
+        elif name_key(id) == LEADER:
             others.append(sections(f"- {id} is you: {purpose}", own))
         else:
-            recruits.append(Recruit(name=id, role=purpose, tools=_tools(role, files.bus.board.setup.tools)))
+            recruits.append(Recruit(name=id, role=purpose, tools=_tools(role, files.live.board.setup.tools)))
             instructions[id] = sections(own, f"Use these skills: {', '.join(skill_names)}." if skill_names else "")
     rules = await read("bind.md")
     text = sections(
@@ -74,7 +74,7 @@ def _roles(skill: Skill) -> list[dict[str, object]]:
     return roles
 
 
-def read_bounds(skill: str, text: str) -> Bound:
+def read_bounds(skill: str, text: str) -> SkillApplied:
     """Limits stand in a table or a list: `| total_token_budget | 200k |` or `total_wall_clock_budget: 1.5 h`."""
     text = unicodedata.normalize("NFKC", text)
 
@@ -99,7 +99,7 @@ def read_bounds(skill: str, text: str) -> Bound:
 
     parallel, tokens = find("max_parallel_teammates", {}), find("total_token_budget", _SCALES)
     minutes = find("total_wall_clock_budget", _MINUTES, by_initial=True)
-    return Bound(
+    return SkillApplied(
         skill=skill,
         parallel=(parallel and int(parallel)) or None,
         tokens=(tokens and int(tokens)) or None,

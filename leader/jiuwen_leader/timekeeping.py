@@ -3,14 +3,15 @@
 import asyncio
 import time
 
-from jiuwen_bus.bus import Bus
-from jiuwen_bus.events import Timed
-from jiuwen_bus.state import TIMED_SECONDS
+from jiuwen_bus.board.live import LiveBoard
+from jiuwen_bus.board.state import TIMED_SECONDS
+from jiuwen_bus.events import TimeRecorded
+from jiuwen_bus.types import Fence
 from jiuwen_teammate.budget import limits_of
 
 PERIOD = 0.5
 _LONGEST_LAP = 2  # seconds; past that, this process was not running
-_MOST_DRIFT = 1
+_MAX_DRIFT = 1
 
 
 class Stopwatch:
@@ -23,13 +24,13 @@ class Stopwatch:
         return min(self._last - before, _LONGEST_LAP)
 
 
-async def keep_time(bus: Bus, lead: dict[str, int]) -> None:
+async def keep_time(live: LiveBoard, fence: Fence) -> None:
     """Runs for ever. The count is recorded every minute, when it reaches the budget, and when the clock strays."""
-    round, stopwatch = bus.board.current, Stopwatch()
+    round, stopwatch = live.board.current, Stopwatch()
     worked = round.seconds(time.time())
     while True:
         await asyncio.sleep(PERIOD)
         worked += stopwatch.lap()
-        is_due = worked - round.worked >= TIMED_SECONDS or round.worked < limits_of(bus.board).minutes * 60 <= worked
-        if round.open and (is_due or abs(round.seconds(time.time()) - worked) > _MOST_DRIFT):
-            await bus.commit(Timed(expects=lead | bus.board.expect("round"), worked=worked))
+        is_due = worked - round.worked >= TIMED_SECONDS or round.worked < limits_of(live.board).minutes * 60 <= worked
+        if round.open and (is_due or abs(round.seconds(time.time()) - worked) > _MAX_DRIFT):
+            await live.commit(TimeRecorded(expects=fence | live.board.expect("round"), worked=worked))

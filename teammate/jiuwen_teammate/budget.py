@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
-from jiuwen_bus.board import Board
-from jiuwen_bus.bus import Bus
-from jiuwen_bus.events import Spent
-from jiuwen_bus.values import Limits, Usage
-from jiuwen_teammate.models.messages import Reply
+from jiuwen_bus.board.board import Board
+from jiuwen_bus.board.live import LiveBoard
+from jiuwen_bus.errors import PhrasedError
+from jiuwen_bus.events import UsageRecorded
+from jiuwen_bus.phrases import Phrase, phrase
+from jiuwen_bus.types import Limits, Usage
+from jiuwen_teammate.models.messages import ModelResponse
 
 
-class BudgetSpent(Exception):
+class BudgetSpent(PhrasedError):
     """No further request may start."""
 
 
@@ -22,21 +24,21 @@ def limits_of(board: Board) -> Limits:
     return limits.model_copy(update={**lower, "minutes": min(limits.minutes, bound.minutes or limits.minutes)})
 
 
-def out_of_time(board: Board) -> str | None:
+def out_of_time(board: Board) -> Phrase | None:
     """By the leader's record. No process goes by its own clock."""
     minutes = limits_of(board).minutes
     if board.current.worked < minutes * 60:
         return None
-    return f"The round's {minutes:g} minutes are spent. To go on, resume with a higher --minutes."
+    return phrase("budget.minutes_spent", remedy="raise_budget", limit="minutes", minutes=minutes)
 
 
-def exhausted(board: Board, usage: Usage | None = None) -> str | None:
+def exhausted(board: Board, usage: Usage | None = None) -> Phrase | None:
     """Which budget is spent, if any."""
     limits, usage = limits_of(board), usage or board.current.usage
     if usage.tokens >= limits.tokens:
-        return f"The round's budget of {limits.tokens:,} tokens is spent. To go on, resume with a higher --tokens."
+        return phrase("budget.tokens_spent", remedy="raise_budget", limit="tokens", tokens=limits.tokens)
     if (usage.cost_usd or 0) >= limits.cost_usd:
-        return f"The round's budget of ${limits.cost_usd:g} is spent. To go on, resume with a higher --cost-usd."
+        return phrase("budget.dollars_spent", remedy="raise_budget", limit="cost-usd", dollars=limits.cost_usd)
     return out_of_time(board)
 
 
@@ -44,15 +46,17 @@ def exhausted(board: Board, usage: Usage | None = None) -> str | None:
 class Account:
     """One agent's meter."""
 
-    bus: Bus
+    live: LiveBoard
     member: str
     task: str | None
 
     def check(self) -> None:
-        posted = (event.usage for event in self.bus.posted.values() if isinstance(event, Spent))
-        if reason := exhausted(self.bus.board, sum(posted, self.bus.board.current.usage)):
+        posted = (event.usage for event in self.live.posted.values() if isinstance(event, UsageRecorded))
+        if reason := exhausted(self.live.board, sum(posted, self.live.board.current.usage)):
             raise BudgetSpent(reason)
 
-    def spend(self, reply: Reply) -> None:
-        if reply.id not in self.bus.board.seen:
-            self.bus.post(Spent(id=reply.id, member=self.member, task=self.task, model=reply.model, usage=reply.usage))
+    def spend(self, reply: ModelResponse) -> None:
+        if reply.id not in self.live.board.seen:
+            self.live.post(
+                UsageRecorded(id=reply.id, member=self.member, task=self.task, model=reply.model, usage=reply.usage)
+            )

@@ -33,8 +33,8 @@ Arguments = TypeVarTuple("Arguments")
 
 logger = logging.getLogger("jiuwen_team")
 
-MOST_CHILDREN = 4
-_MOST_IDLE_MB = 256  # a child that holds more after a call is ended, which gives the memory back
+MAX_CHILDREN = 4
+_MAX_IDLE_MB = 256  # a child that holds more after a call is ended, which gives the memory back
 _CHECK_SECONDS = 0.02
 _START_SECONDS = 120
 _WALL_FACTOR = 10  # a call may last this many times its processor time, as on a busy machine
@@ -203,7 +203,7 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self.places = threading.Semaphore(MOST_CHILDREN)
+        self.places = threading.Semaphore(MAX_CHILDREN)
         self.idle: list[_Child] = []
 
     def run(self, call: _Call, cancelled: threading.Event) -> _Outcome:
@@ -217,7 +217,7 @@ class _Pool:
                 child.end()
                 raise
             usage = child.usage()
-            if usage and usage.memory_mb <= _MOST_IDLE_MB and not isinstance(outcome.error, OverLimit):
+            if usage and usage.memory_mb <= _MAX_IDLE_MB and not isinstance(outcome.error, OverLimit):
                 self.idle.append(child)
             else:
                 child.end()

@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from jiuwen_bus.values import fold_name
-from jiuwen_teammate.decoding import plain_lines, plain_spaces
-from jiuwen_teammate.models.tokens import clip, count_tokens
-from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.ranking import best
+from jiuwen_bus.types import name_key
+from jiuwen_teammate.retrieval.bm25 import best
+from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.skills import front_matter
+from jiuwen_teammate.text.decoding import plain_lines, plain_spaces
+from jiuwen_teammate.text.tokens import clip, count_tokens
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import Refused, home
+from jiuwen_teammate.workspace.paths import FileRefused, member_dir
 
 Kind = Literal["decision", "lesson", "member", "context"]
 
@@ -79,7 +79,7 @@ def _entry(lines: list[str], start: int, end: int) -> Entry:
 
 def key_of(kind: str, title: str) -> Key:
     """Two entries are the same one if they have the same kind, and the same title but for letter case and spacing."""
-    return kind, fold_name(" ".join(title.split()).strip(" :："))
+    return kind, name_key(" ".join(title.split()).strip(" :："))
 
 
 def titled(entries: Sequence[Entry], title: str) -> list[Entry]:
@@ -114,10 +114,10 @@ def recall(entries: Sequence[Entry], query: str, tokens: int, where: str = "") -
     relevant = search(entries, query, 40)
     ranked = [n for pair in zip(newest, relevant, strict=False) for n in pair] + list(newest)
     shown: dict[int, str] = {}
-    room = tokens - 30
+    tokens_left = tokens - 30
     for n in dict.fromkeys(ranked):
         line = clip(str(entries[n]), tokens // 4)
-        if (room := room - count_tokens(line)) < 0:
+        if (tokens_left := tokens_left - count_tokens(line)) < 0:
             break
         shown[n] = line
     way = f"; grep {where} for them" if where else ""
@@ -144,8 +144,8 @@ def parse_notes(text: str) -> tuple[Entry, ...]:
 async def notes_of(files: Files, member: str) -> list[Entry]:
     """A member's personal memory, the file that changed last at the end."""
     notes: list[Entry] = []
-    kept = [*files.below(f"{home(member)}/memory"), *files.below(f"{home(member)}/coding_memory")]
+    kept = [*files.below(f"{member_dir(member)}/memory"), *files.below(f"{member_dir(member)}/coding_memory")]
     for version in sorted(kept, key=lambda version: version.position):
-        with suppress(Refused):
+        with suppress(FileRefused):
             notes += parse_notes(await files.text(version))
     return notes

@@ -6,12 +6,12 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from jiuwen_teammate.decoding import plain_spaces
-from jiuwen_teammate.models.tokens import clip, count_tokens
-from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.ranking import best
+from jiuwen_teammate.retrieval.bm25 import best
+from jiuwen_teammate.retrieval.passage import Passage
+from jiuwen_teammate.text.decoding import plain_spaces
+from jiuwen_teammate.text.tokens import clip, count_tokens
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import Refused, shown
+from jiuwen_teammate.workspace.paths import FileRefused, display_path
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -77,15 +77,15 @@ async def skills_in(files: Files, folder: str) -> list[Skill]:
         if version.path.lower().endswith("/skill.md") and version.path.count("/") == folder.count("/") + 2:
             try:
                 skills.append(parse_skill(version.path, await files.text(version)))
-            except (ValueError, Refused) as error:
-                if (complaint := f"{shown(version.path)}: {str(error).rstrip('.')}") not in files.complaints:
+            except (ValueError, FileRefused) as error:
+                if (complaint := f"{display_path(version.path)}: {str(error).rstrip('.')}") not in files.complaints:
                     files.complaints.add(complaint)
                     logger.warning("Skipped the skill %s.", complaint)
     return skills
 
 
 def list_skills(skills: list[Skill], query: str, tokens: int, member: str | None = None) -> str:
-    lines = [f"- {s.name} ({shown(s.path, member)}): {clip(s.description, 300)}" for s in skills]
+    lines = [f"- {s.name} ({display_path(s.path, member)}): {clip(s.description, 300)}" for s in skills]
     if sum(map(count_tokens, lines)) > tokens:
         ranked = best([Passage(skill.name, skill.description) for skill in skills], query, len(skills))
         kept = []

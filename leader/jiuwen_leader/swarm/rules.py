@@ -5,9 +5,9 @@ from collections.abc import Collection
 from typing import Literal
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Acted
-from jiuwen_bus.values import Count, Value
-from jiuwen_teammate.names import no_such
+from jiuwen_bus.events import SwarmTurnEnded
+from jiuwen_bus.types import Count, Value
+from jiuwen_teammate.text.names import no_such
 
 
 class SwarmRules(Value):
@@ -43,7 +43,7 @@ class SwarmRules(Value):
         letter = "[A-Za-z0-9_]" if self.termination_pattern.isascii() else r"\w"
         return bool(re.search(f"(?<!{letter}){re.escape(self.termination_pattern)}(?!{letter})", reply))
 
-    def tripped(self, earlier: list[Acted], part: Acted) -> str | None:
+    def tripped(self, earlier: list[SwarmTurnEnded], part: SwarmTurnEnded) -> str | None:
         """Why this handoff must not be made, after the earlier ones for the same message."""
         if len(earlier) >= self.max_handoffs:
             return f"{self.max_handoffs} handoffs did not settle it"

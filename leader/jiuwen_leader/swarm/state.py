@@ -6,12 +6,12 @@ from typing import get_type_hints
 
 from pydantic import BaseModel
 
-from jiuwen_bus.events import Stored
+from jiuwen_bus.events import ThreadStateChanged
 from jiuwen_teammate.agent.tool import Signature, Tool, TryAgain
+from jiuwen_teammate.agent.toolbox import Toolbox
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.tools.functions import FunctionTool, run_outside
-from jiuwen_teammate.tools.toolbox import Toolbox
 
 
 class _Stateful:
@@ -23,7 +23,7 @@ class _Stateful:
         self._tool = replace(source.as_tool(self._signature, self._run), concurrent=False)
 
     async def _run(self, work: Work, arguments: Json) -> str:
-        if work.effect in work.board.seen:
+        if work.idempotency_key in work.board.seen:
             raise TryAgain("This call changed the state, but the program was interrupted before its result came.")
         state = self._kind.model_validate_json(work.board.thread.state or "{}")
         before = state.model_dump_json(by_alias=True)
@@ -37,7 +37,7 @@ class _Stateful:
         changed: list[str] = []
         result = await run_outside(work, call())
         if changed[0] != before:
-            await work.decide(lambda: Stored(state=changed[0]))
+            await work.commit_once(lambda: ThreadStateChanged(state=changed[0]))
         return result
 
     async def tools(self) -> Sequence[Tool]:

@@ -1,12 +1,12 @@
 """What the active agent sees of its thread."""
 
-from jiuwen_bus.board import Board
-from jiuwen_bus.events import Acted
+from jiuwen_bus.board.board import Board
+from jiuwen_bus.events import SwarmTurnEnded
 from jiuwen_leader.swarm.rules import SwarmRules
 from jiuwen_teammate.prompts import sections
 
 
-def show_handoff(part: Acted) -> str:
+def show_handoff(part: SwarmTurnEnded) -> str:
     assert part.handoff
     note = part.handoff
     lists = {"Done": note.completed, "Evidence": note.evidence_ids, "Open": note.open_questions}
@@ -19,7 +19,7 @@ def show_handoff(part: Acted) -> str:
     return "\n".join(lines)
 
 
-def _show_parts(parts: list[Acted], agent: str, rules: SwarmRules) -> str:
+def _show_parts(parts: list[SwarmTurnEnded], agent: str, rules: SwarmRules) -> str:
     lines = []
     for part in parts:
         for_agent = part.handoff is not None and part.handoff.target == agent

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from jiuwen_bus.bus import Lost
+from jiuwen_bus.board.live import ClaimLost
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.values import LEADER, USER
-from jiuwen_teammate.agent.context import fit
-from jiuwen_teammate.agent.guards import CRASHED, MOST_CRASHES, Guard, Stuck
-from jiuwen_teammate.agent.steps import Began, History, Interrupted, Returned
+from jiuwen_bus.types import LEADER, USER
+from jiuwen_teammate.agent.compaction import truncate_with_pointer
+from jiuwen_teammate.agent.loop_detector import CRASHED, MAX_CRASHES, AgentStuck, LoopDetector
+from jiuwen_teammate.agent.steps import History, ToolInterrupted, ToolResultStep, ToolStarted
 from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, describe_failure
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.budget import BudgetSpent
-from jiuwen_teammate.models.messages import Reply, well_formed
-from jiuwen_teammate.workspace.paths import Refused
+from jiuwen_teammate.models.messages import ModelResponse, fix_surrogates, text_parts
+from jiuwen_teammate.workspace.paths import FileRefused
 
-MOST_RESULT_TOKENS = 8000
-MOST_CALLS = 100
+MAX_RESULT_TOKENS = 8000
+MAX_CALLS = 100
 
 
 def effect_id(history: History, call: int) -> str:
@@ -27,7 +27,7 @@ def effect_id(history: History, call: int) -> str:
     return f"{history.topic.removeprefix('steps.')}.{history.reply_number}.{call}"
 
 
-async def run_calls(work: Work, tools: Sequence[Tool], guard: Guard) -> None:
+async def run_calls(work: Work, tools: Sequence[Tool], guard: LoopDetector) -> None:
     history, reply = work.history, work.history.reply
     assert reply
     by_name = {tool.name: tool for tool in tools}
@@ -36,23 +36,31 @@ async def run_calls(work: Work, tools: Sequence[Tool], guard: Guard) -> None:
         for n, call in enumerate(reply.calls)
         if n not in history.results
     }
-    room = min(MOST_RESULT_TOKENS, max(100, work.model.room // (2 + 2 * len(reply.calls))))
+    max_result_tokens = min(MAX_RESULT_TOKENS, max(100, work.model.max_input_tokens // (2 + 2 * len(reply.calls))))
 
     async def run(n: int) -> None:
-        own = replace(work, effect=effect_id(history, n), room=room, read={})
+        own = replace(
+            work, idempotency_key=effect_id(history, n), max_result_tokens=max_result_tokens, read={}, pictures=[]
+        )
+        reason = None
         try:
             if not (tool := chosen[n]):
                 raise TryAgain(f"There is no tool `{reply.calls[n].name}`. The tools: {', '.join(by_name) or 'none'}.")
             result, error = await _run(own, tool, reply, n), False
-        except (TryAgain, Refused) as refusal:
+        except TryAgain as refusal:
+            result, error, reason = str(refusal), True, refusal.reason
+        except FileRefused as refusal:
             result, error = str(refusal), True
-        except (TeamError, BudgetSpent, Stuck):  # these are not the call's own
+        except (TeamError, BudgetSpent, AgentStuck):  # these are not the call's own
             raise
         except Exception as failure:
             result, error = describe_failure(failure), True
-        text = fit(work, work.place.secrets.hide(well_formed(result)) or "(nothing)", room + 100)
-        text += guard.warning(reply.calls[n], text)
-        history.add(Returned(call=n, text=text, error=error, final=isinstance(result, Final), read=own.read))
+        text = truncate_with_pointer(
+            work, work.runtime.secrets.hide(fix_surrogates(result)) or "(nothing)", max_result_tokens + 100
+        )
+        parts = [*text_parts(text), *own.pictures, *text_parts(guard.warning(reply.calls[n], text))]
+        final = isinstance(result, Final)
+        history.add(ToolResultStep(call=n, parts=parts, error=error, reason=reason, final=final, read=own.read))
 
     if len(chosen) > 1 and all(tool and tool.concurrent for tool in chosen.values()):
         running = [asyncio.ensure_future(run(n)) for n in chosen]
@@ -62,11 +70,11 @@ async def run_calls(work: Work, tools: Sequence[Tool], guard: Guard) -> None:
             for call in running:
                 call.cancel()
         return
-    for n in sorted(chosen, key=lambda n: bool((tool := chosen[n]) and tool.closing)):
+    for n in sorted(chosen, key=lambda n: bool((tool := chosen[n]) and tool.ends_turn)):
         await run(n)
 
 
-async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
+async def _run(work: Work, tool: Tool, reply: ModelResponse, n: int) -> str:
     history, call = work.history, reply.calls[n]
     if reply.stop == "cut" and n == len(reply.calls) - 1:
         raise TryAgain(
@@ -75,12 +83,12 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
         )
     if call.fault:
         raise TryAgain(call.fault)
-    if n >= MOST_CALLS:
-        raise TryAgain(f"Not run: a reply may hold {MOST_CALLS} calls.")
-    if tool.closing and any(result.error for result in history.results.values()):
-        raise TryAgain("Not run, because another call of this reply failed. Mend that first.")
-    if history.crashes(call) + tool.repeatable >= MOST_CRASHES:  # a repeatable call's first crash leaves no mark
-        raise TryAgain(CRASHED)
+    if n >= MAX_CALLS:
+        raise TryAgain(f"Not run: a reply may hold {MAX_CALLS} calls.", reason="skipped")
+    if tool.ends_turn and any(result.error for result in history.results.values()):
+        raise TryAgain("Not run, because another call of this reply failed. Mend that first.", reason="skipped")
+    if history.crashes(call) + tool.repeatable >= MAX_CRASHES:  # a repeatable call's first crash leaves no mark
+        raise TryAgain(CRASHED, reason="crashed")
     if n in history.began and not tool.repeatable:
         raise TryAgain("Outcome unknown: the program was interrupted during this call. Check before you repeat it.")
     arguments, changed = json.loads(call.arguments), ""
@@ -96,27 +104,27 @@ async def _run(work: Work, tool: Tool, reply: Reply, n: int) -> str:
     # Until a step has been got through, the call that is about to run may be what ended the last process.
     is_marked = not tool.repeatable or (history.just_resumed and not _is_waiting(work))
     if is_marked:
-        history.add(Began(call=n))
-    if history.just_resumed or not tool.through_log:
-        await work.bus.log.flush()
+        history.add(ToolStarted(call=n))
+    if history.just_resumed or not tool.effects_are_logged:
+        await work.live.log.flush()
         if work.files.folder:  # the tool may read from disk what was just written
             await work.files.folder.flush()
     if not tool.repeatable:
-        await work.bus.catch_up()  # an owner that has just thawed must learn of its successor first
-        work.bus.require(work.held)
+        await work.live.catch_up()  # an owner that has just thawed must learn of its successor first
+        work.live.require(work.fence)
     try:
         result = await tool.run(work, arguments)
-    except (asyncio.CancelledError, Lost, TeamError, BudgetSpent):
+    except (asyncio.CancelledError, ClaimLost, TeamError, BudgetSpent):
         with suppress(TeamError):
             if is_marked:
-                history.add(Interrupted(call=n))
+                history.add(ToolInterrupted(call=n))
         raise
     return type(result)(changed + result) if changed else result
 
 
 def _is_waiting(work: Work) -> bool:
     """Whether the call only goes on waiting for the answer to its question."""
-    question = work.round.questions.get(f"{work.effect}?")
+    question = work.round.questions.get(f"{work.idempotency_key}?")
     return bool(question and not question.answer)
 
 

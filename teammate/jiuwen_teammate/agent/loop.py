@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from jiuwen_teammate.agent.calls import effect_id, run_calls
-from jiuwen_teammate.agent.context import compact, fit
-from jiuwen_teammate.agent.guards import Guard, Stuck
-from jiuwen_teammate.agent.steps import Replied, Rested, Told
+from jiuwen_teammate.agent.compaction import compact, truncate_with_pointer
+from jiuwen_teammate.agent.loop_detector import AgentStuck, LoopDetector
+from jiuwen_teammate.agent.steps import ModelStep, TurnEnded
 from jiuwen_teammate.agent.tool import Tool, TryAgain
 from jiuwen_teammate.agent.work import Work
-from jiuwen_teammate.models.failures import TooLong
-from jiuwen_teammate.models.messages import Reply, Request
-from jiuwen_teammate.models.tokens import count_tokens
+from jiuwen_teammate.models.errors import ContextOverflow
+from jiuwen_teammate.models.messages import ModelResponse, Request
+from jiuwen_teammate.text.tokens import count_tokens
 
 _CALL_MARKUP = re.compile(r"<(tool_call|function_calls?|function=|invoke name|｜tool▁call|\|tool_call)|\[TOOL_CALLS\]")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
@@ -32,37 +32,43 @@ class Agent:
     inbox: Callable[[], Awaitable[None]] | None = None  # adds what is unread to the history
     recap: Callable[[], Awaitable[str]] = _nothing  # what must outlast a compaction, besides the briefing
     must_call: bool = False
-    room: int = field(init=False)
+    context_budget: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.room = self.work.model.room
+        self.context_budget = self.work.model.max_input_tokens
 
 
 async def take_turn(agent: Agent) -> None:
-    """Go on from the last recorded step until the turn ends. Raises Stuck or RequestFailed if it cannot."""
+    """Go on from the last recorded step until the turn ends. Raises AgentStuck or RequestFailed if it cannot."""
     work, history = agent.work, agent.work.history
-    guard = Guard(history, work.board.setup.limits.steps)
+    guard = LoopDetector(history, work.board.setup.limits.steps)
     if history.reply:
         work.account.spend(history.reply)  # in case the last owner died between the two records
     while not history.resting:
-        work.bus.require(work.held)
+        work.live.require(work.fence)
         if not history.reply:
             guard.check()
             if agent.inbox:
                 await agent.inbox()
-            history.add(Replied(reply=await _ask(agent)))
+            history.add(ModelStep(reply=await _ask(agent)))
         assert history.reply
         if history.reply.calls:
             await run_calls(work, agent.tools, guard)
             continue
         try:
-            await agent.on_reply(replace(work, effect=effect_id(history, 0), read={}), _plain_text(history.reply))
-            history.add(Rested())
-        except TryAgain as mend:
-            history.add(Told(text=fit(work, str(mend), work.model.room // 4), error=True))
+            await agent.on_reply(
+                replace(work, idempotency_key=effect_id(history, 0), read={}), _plain_text(history.reply)
+            )
+            history.add(TurnEnded())
+        except TryAgain as refusal:
+            history.tell(
+                truncate_with_pointer(work, str(refusal), work.model.max_input_tokens // 4),
+                error=True,
+                reason=refusal.reason,
+            )
 
 
-def _plain_text(reply: Reply) -> str:
+def _plain_text(reply: ModelResponse) -> str:
     if reply.stop == "pause":
         raise TryAgain("You paused. Go on.")
     if reply.stop == "cut":
@@ -74,31 +80,31 @@ def _plain_text(reply: Reply) -> str:
     return reply.text.strip()
 
 
-async def _ask(agent: Agent) -> Reply:
+async def _ask(agent: Agent) -> ModelResponse:
     work, history = agent.work, agent.work.history
     fixed = count_tokens(history.system) + sum(tool.tokens for tool in agent.tools)
 
     def show(text: str) -> None:
         delta = {"member": work.member, "task": work.task and work.task.id, "text": text, "step": len(history.steps)}
-        work.bus.log.signal(json.dumps(delta).encode())
+        work.live.log.signal(json.dumps(delta).encode())
 
     minutes = work.board.setup.limits.step_minutes
     try:
         async with asyncio.timeout(minutes * 60):
             for tries_left in reversed(range(4)):
-                agent.room = min(agent.room, work.model.room)
-                if fixed + history.tokens > agent.room:
-                    await compact(work, await agent.recap(), agent.room - fixed)
+                agent.context_budget = min(agent.context_budget, work.model.max_input_tokens)
+                if fixed + history.tokens > agent.context_budget:
+                    await compact(work, await agent.recap(), agent.context_budget - fixed)
                 specs = [tool.spec for tool in agent.tools]
                 request = Request(history.system, history.messages, specs, agent.must_call, on_text=show)
                 try:
                     reply = await work.model.ask(request, work.account)
                     break
-                except TooLong:
+                except ContextOverflow:
                     if not tries_left:
                         raise
-                    agent.room = fixed + history.tokens * 2 // 3
+                    agent.context_budget = fixed + history.tokens * 2 // 3
     except TimeoutError:
-        raise Stuck(f"a model call made no headway in {minutes:g} minutes (limits.step_minutes)") from None
+        raise AgentStuck(f"a model call made no headway in {minutes:g} minutes (limits.step_minutes)") from None
     work.model.check_truncation(fixed + history.tokens, reply.reported_input_tokens)
     return reply

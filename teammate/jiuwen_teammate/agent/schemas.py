@@ -51,24 +51,24 @@ def shorten(schema: Json) -> Json:
     return schema if recursive else shortened
 
 
-def mend(value: Any, schema: Json) -> Any:
+def coerce_arguments(value: Any, schema: Json) -> Any:
     kind = schema.get("type")
     if isinstance(value, str) and kind in ("array", "object") and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             value = json.loads(value, strict=False)
     if kind == "array":
         items = value if isinstance(value, list) else [] if value in ("", None) else [value]
-        return [mend(item, schema.get("items", {})) for item in items]
+        return [coerce_arguments(item, schema.get("items", {})) for item in items]
     if kind == "string" and type(value) in (int, float):
         return str(value)
     if isinstance(value, str) and "enum" in schema and value not in schema["enum"]:
         return next((o for o in schema["enum"] if str(o).casefold() == value.strip(" []").casefold()), value)
     if isinstance(value, dict) and (fields := schema.get("properties")):
         if len(value) == 1 and (key := next(iter(value))) in ("arguments", "parameters", "input") and key not in fields:
-            return mend(value[key], schema)
+            return coerce_arguments(value[key], schema)
         named = {key if key in fields else _meant(key, fields, value): item for key, item in value.items()}
         required = schema.get("required", ())
-        return {k: mend(v, fields.get(k, {})) for k, v in named.items() if v is not None or k in required}
+        return {k: coerce_arguments(v, fields.get(k, {})) for k, v in named.items() if v is not None or k in required}
     return value
 
 

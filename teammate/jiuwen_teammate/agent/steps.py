@@ -1,86 +1,118 @@
 """An agent's steps: recorded on a topic of their own, and rendered into its prompt. They are stored format."""
 
 import hashlib
+import time
 from collections import Counter
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from jiuwen_bus.errors import TeamError
-from jiuwen_bus.log import Log
-from jiuwen_bus.values import Value
-from jiuwen_teammate.models.messages import Call, Message, Outcome, Reply, Said
-from jiuwen_teammate.models.tokens import count_tokens
+from jiuwen_bus.format import unreadable
+from jiuwen_bus.log.log import Log, Record
+from jiuwen_bus.types import Value
+from jiuwen_teammate.models.messages import (
+    Message,
+    ModelResponse,
+    Part,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+    text_in,
+    text_parts,
+)
+from jiuwen_teammate.text.tokens import count_tokens
+
+# Why a step was added, for code that counts such steps. Nothing may depend on a step's wording.
+Reason = Literal["from_user", "nudge", "reminder", "citation_check", "skipped", "crashed"]
 
 
-class Told(Value):
+class _Content(Value):
+    """A step that a model reads."""
+
+    parts: list[Part]
+    error: bool = False
+    reason: Reason | None = None
+    read: dict[str, int] = {}  # the file versions that the agent knows once it has read this
+
+    @property
+    def text(self) -> str:
+        return text_in(self.parts)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """Format 1 held one text in place of parts."""
+        if isinstance(stored, dict) and "text" in stored:
+            stored = dict(stored)
+            stored["parts"] = [{"kind": "text", "text": stored.pop("text")}]
+        return stored
+
+
+class InputStep(_Content):
     """Something said to the agent: its briefing, its inbox, or why its reply was not accepted."""
 
     kind: Literal["told"] = "told"
-    text: str
     system: str | None = None  # a blob; the first step has it
     heard: int | None = None  # how much of the inbox has been read with this
-    error: bool = False
-    read: dict[str, int] = {}  # the file versions that the text was made from
 
 
-class Replied(Value):
+class ModelStep(Value):
     kind: Literal["replied"] = "replied"
-    reply: Reply
+    reply: ModelResponse
 
 
-class Began(Value):
+class ToolStarted(Value):
     """A call is about to run that is unsafe to repeat, or that may have ended the last process."""
 
     kind: Literal["began"] = "began"
     call: int
 
 
-class Interrupted(Value):
+class ToolInterrupted(Value):
     """A call that began was given up in good order, as on Ctrl-C. So it did not end its process."""
 
     kind: Literal["interrupted"] = "interrupted"
     call: int
 
 
-class Returned(Value):
+class ToolResultStep(_Content):
+    """What a call returned. The first part is the result itself."""
+
     kind: Literal["returned"] = "returned"
     call: int
-    text: str
-    error: bool = False
     final: bool = False  # it ends the turn
-    read: dict[str, int] = {}  # the file versions that the agent now knows
 
 
-class Rested(Value):
+class TurnEnded(Value):
     """A plain reply ended the turn."""
 
     kind: Literal["rested"] = "rested"
 
 
-class Compacted(Value):
+class CompactionStep(Value):
     """This text stands for all earlier steps."""
 
     kind: Literal["compacted"] = "compacted"
     text: str
 
 
-Step = Told | Replied | Began | Interrupted | Returned | Rested | Compacted
+Step = InputStep | ModelStep | ToolStarted | ToolInterrupted | ToolResultStep | TurnEnded | CompactionStep
 
 
-class Link(Value):
+class StepRecord(Value):
     """A step names the claim that made it and that of the step before, so a stale owner's steps are a dead end."""
 
     claim: int
     number: int
     after: int
+    at: float | None = None  # format 1 did not record it
     step: Annotated[Step, Field(discriminator="kind")]
 
 
 @cache
-def _links() -> TypeAdapter[Link]:
-    return TypeAdapter(Link)
+def _links() -> TypeAdapter[StepRecord]:
+    return TypeAdapter(StepRecord)
 
 
 def steps_topic(round: int, agent: str, attempt: int = 0) -> str:
@@ -88,13 +120,17 @@ def steps_topic(round: int, agent: str, attempt: int = 0) -> str:
     return f"steps.{round}.{hashlib.sha256(agent.encode()).hexdigest()[:16]}.{attempt}"
 
 
-async def read_steps(log: Log, topic: str) -> list[Link]:
-    """The unbroken chain of the latest claim."""
+def read_step(record: Record) -> StepRecord:
     try:
-        links = [_links().validate_json(record.data) async for record in log.read(topic)]
+        return _links().validate_json(record.data)
     except ValidationError as error:
-        raise TeamError(f"The team's log is damaged in {topic}. Restore a backup.") from error
-    whole: dict[tuple[int, int], Link] = {}
+        raise unreadable(error, record.position) from error
+
+
+async def read_steps(log: Log, topic: str) -> list[StepRecord]:
+    """Return the unbroken chain of steps that leads up to the latest claim's last one."""
+    links = [read_step(record) async for record in log.read(topic)]
+    whole: dict[tuple[int, int], StepRecord] = {}
     for link in sorted(links, key=lambda link: link.number):
         if link.number == 0 or (link.after, link.number - 1) in whole:
             whole[link.claim, link.number] = link
@@ -112,29 +148,29 @@ class History:
         self.system = ""
         self.messages: list[Message] = []
         self.tokens = 0  # of the messages, estimated
-        self.heard = 0
+        self.inbox_cursor = 0
         self.read: dict[str, int] = {}
-        self.reply: Reply | None = None  # the one that is still being acted on
+        self.reply: ModelResponse | None = None  # the one that is still being acted on
         self.reply_number = 0
         self.began: set[int] = set()
-        self.results: dict[int, Returned] = {}
+        self.results: dict[int, ToolResultStep] = {}
         self.resting = False
         self.just_resumed = False  # it was loaded in mid-turn, and no reply's calls have all returned since
-        self._running: dict[int, Call] = {}  # those that began under the present claim
+        self._running: dict[int, ToolCall] = {}  # those that began under the present claim
         self._crashes: Counter[tuple[str, str]] = Counter()
 
     async def load(self) -> None:
         for link in await read_steps(self.log, self.topic):
             if link.claim != self._after:
                 self._count_crashes()
-            if isinstance(link.step, Told) and link.step.system:
+            if isinstance(link.step, InputStep) and link.step.system:
                 self.system = (await self.log.get_blob(link.step.system)).decode()
             self._take(link.step)
             self._after = link.claim
         self._count_crashes()
         self.just_resumed = bool(self.steps) and not self.resting
 
-    def crashes(self, call: Call) -> int:
+    def crashes(self, call: ToolCall) -> int:
         """How often in this turn a process has ended while it ran such a call."""
         return self._crashes[call.name, call.arguments]
 
@@ -144,10 +180,19 @@ class History:
 
     def begin(self, system: str, briefing: str, heard: int = 0, read: dict[str, int] | None = None) -> None:
         self.system = system
-        self.add(Told(text=briefing, system=self.log.put_blob(system.encode()), heard=heard, read=read or {}))
+        blob = self.log.put_blob(system.encode())
+        self.add(InputStep(parts=text_parts(briefing), system=blob, heard=heard, read=read or {}))
+
+    def tell(self, text: str, *, heard: int | None = None, error: bool = False, reason: Reason | None = None) -> None:
+        """Add an input that is only text."""
+        self.add(InputStep(parts=text_parts(text), heard=heard, error=error, reason=reason))
+
+    def count(self, reason: Reason) -> int:
+        """Return how many steps were added for this reason."""
+        return sum(isinstance(step, _Content) and step.reason == reason for step in self.steps)
 
     def add(self, step: Step) -> None:
-        link = Link(claim=self._claim, number=len(self.steps), after=self._after, step=step)
+        link = StepRecord(claim=self._claim, number=len(self.steps), after=self._after, at=time.time(), step=step)
         self.log.post(self.topic, _links().dump_json(link))
         self._after = self._claim
         self._take(step)
@@ -155,48 +200,49 @@ class History:
     def preface(self, exchanges: list[tuple[str, str]]) -> None:
         """Earlier turns of a conversation. The board holds them, so they are not recorded again."""
         for said, answer in exchanges:
-            self._say(said)
-            self.messages.append(Reply(text=answer))
+            self._say(text_parts(said))
+            self.messages.append(ModelResponse(text=answer))
             self.tokens += count_tokens(answer) + 10
 
-    def calls(self) -> list[Call]:
-        return [call for step in self.steps if isinstance(step, Replied) for call in step.reply.calls]
+    def calls(self) -> list[ToolCall]:
+        return [call for step in self.steps if isinstance(step, ModelStep) for call in step.reply.calls]
 
     def _take(self, step: Step) -> None:
         self.steps.append(step)
         match step:
-            case Told():
-                self.heard = step.heard or self.heard
+            case InputStep():
+                self.inbox_cursor = step.heard or self.inbox_cursor
                 self.read |= step.read
                 self.reply, self.resting = None, False
-                self._say(step.text)
-            case Replied(reply=reply):
+                self._say(step.parts)
+            case ModelStep(reply=reply):
                 self.reply, self.reply_number, self.began, self.results = reply, len(self.steps), set(), {}
                 self.messages.append(reply)
                 written = count_tokens(reply.text) + sum(count_tokens(call.arguments) + 20 for call in reply.calls)
                 self.tokens += max(written, reply.usage.output_tokens if reply.opaque else 0) + 10
-            case Began():
+            case ToolStarted():
                 assert self.reply
                 self.began.add(step.call)
                 self._running[step.call] = self.reply.calls[step.call]
-            case Interrupted():
+            case ToolInterrupted():
                 self._running.pop(step.call, None)
-            case Returned():
+            case ToolResultStep():
                 self._return(step)
-            case Rested():
+            case TurnEnded():
                 self.reply, self.resting = None, True
                 self._crashes.clear()
-            case Compacted():
+            case CompactionStep():
                 self.messages, self.tokens = [], 0
-                self._say(step.text)
+                self._say(text_parts(step.text))
 
-    def _say(self, text: str) -> None:
-        self.tokens += count_tokens(text) + 10
-        if self.messages and isinstance(self.messages[-1], Said):  # some servers refuse two in a row
-            text = f"{self.messages.pop().text}\n\n{text}"
-        self.messages.append(Said(text))
+    def _say(self, parts: list[Part]) -> None:
+        self.tokens += count_tokens(text_in(parts)) + 10
+        if self.messages and isinstance(last := self.messages[-1], UserMessage):  # some servers refuse two in a row
+            self.messages[-1] = UserMessage([*last.parts, *parts])
+        else:
+            self.messages.append(UserMessage(parts))
 
-    def _return(self, step: Returned) -> None:
+    def _return(self, step: ToolResultStep) -> None:
         assert self.reply
         self.results[step.call] = step
         if call := self._running.pop(step.call, None):  # it ran to its end this time
@@ -204,7 +250,7 @@ class History:
         self.read |= step.read
         if len(self.results) == len(self.reply.calls):
             for _, result in sorted(self.results.items()):
-                self.messages.append(Outcome(result.call, result.text, result.error))
+                self.messages.append(ToolResult(result.call, result.parts, result.error))
                 self.tokens += count_tokens(result.text) + 20
             self.just_resumed = False
             self.reply, self.resting = None, any(result.final for result in self.results.values())

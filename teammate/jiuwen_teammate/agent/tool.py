@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from jiuwen_teammate.agent.schemas import mend, shorten
+from jiuwen_teammate.agent.schemas import coerce_arguments, shorten
+from jiuwen_teammate.agent.steps import Reason
 from jiuwen_teammate.models.messages import Json, ToolSpec
-from jiuwen_teammate.models.tokens import count_tokens
+from jiuwen_teammate.text.tokens import count_tokens
 
 if TYPE_CHECKING:
     from jiuwen_teammate.agent.work import Work
@@ -24,6 +25,10 @@ Approver = Literal["leader", "user"]
 
 class TryAgain(Exception):
     """The model can mend this. The message goes to it."""
+
+    def __init__(self, *message: object, reason: Reason | None = None) -> None:
+        super().__init__(*message)
+        self.reason = reason
 
 
 class Final(str):
@@ -38,10 +43,12 @@ class Tool:
     run: Callable[["Work", Json], Awaitable[str]]
     repeatable: bool = True  # running it again after a crash does no harm
     concurrent: bool = False  # it changes nothing, so such calls of one reply run side by side
-    closing: bool = False  # it may end the turn, so it runs last, and only if the reply's other calls succeeded
+    ends_turn: bool = False  # it may end the turn, so it runs last, and only if the reply's other calls succeeded
     approval: Approver | None = None
     scopes: frozenset[str] = frozenset()
-    through_log: bool = False  # its effects follow the reply in the log, so it need not wait for that to be stored
+    effects_are_logged: bool = (
+        False  # its effects follow the reply in the log, so it need not wait for that to be stored
+    )
     check: Callable[[Json], Json] = dict  # the arguments as the tool would take them; raises TryAgain for wrong ones
 
     @cached_property
@@ -96,12 +103,12 @@ class Signature:
 
     def check(self, arguments: Json) -> Json:
         """The given arguments with the values that the function would get, as JSON."""
-        values, given = self.bind(arguments), mend(arguments, self.schema)
+        values, given = self.bind(arguments), coerce_arguments(arguments, self.schema)
         return {name: to_jsonable_python(values[name], fallback=str, bytes_mode="base64") for name in given}
 
     def bind(self, arguments: Json) -> Json:
         try:
-            values = self._model.model_validate(mend(arguments, self.schema))
+            values = self._model.model_validate(coerce_arguments(arguments, self.schema))
         except ValidationError as error:
             names = ", ".join(parameter.name for parameter in self._parameters)
             raise TryAgain(f"Wrong arguments ({describe_errors(error)}). The tool takes: {names}.") from None
@@ -116,12 +123,14 @@ def tool(function: Callable[..., Awaitable[str]]) -> Tool:
         return await function(work, **signature.bind(arguments))
 
     description = " ".join((function.__doc__ or "").split())
-    return Tool(function.__name__, description, lambda: signature.schema, run, through_log=True, check=signature.check)
+    return Tool(
+        function.__name__, description, lambda: signature.schema, run, effects_are_logged=True, check=signature.check
+    )
 
 
 def reading_tool(function: Callable[..., Awaitable[str]]) -> Tool:
     return replace(tool(function), concurrent=True)
 
 
-def closing_tool(function: Callable[..., Awaitable[str]]) -> Tool:
-    return replace(tool(function), closing=True)
+def final_tool(function: Callable[..., Awaitable[str]]) -> Tool:
+    return replace(tool(function), ends_turn=True)

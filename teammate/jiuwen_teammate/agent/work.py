@@ -3,26 +3,28 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from jiuwen_bus.board import Board
-from jiuwen_bus.bus import Bus, Lost
-from jiuwen_bus.events import Answered, Asked, Event
-from jiuwen_bus.state import Round, TaskState
+from jiuwen_bus.board.board import Board
+from jiuwen_bus.board.live import ClaimLost, LiveBoard
+from jiuwen_bus.board.state import Round, TaskState
+from jiuwen_bus.events import Event, QuestionAnswered, QuestionAsked
+from jiuwen_bus.types import Fence
 from jiuwen_teammate.agent.steps import History
+from jiuwen_teammate.agent.toolbox import Toolbox
 from jiuwen_teammate.budget import Account
-from jiuwen_teammate.models.catalog import Models
+from jiuwen_teammate.models.messages import PicturePart
 from jiuwen_teammate.models.model import Model
-from jiuwen_teammate.redaction import Secrets
-from jiuwen_teammate.research.library import Library
-from jiuwen_teammate.research.web.settings import WebSettings
-from jiuwen_teammate.tools.toolbox import Toolbox
+from jiuwen_teammate.models.registry import Models
+from jiuwen_teammate.retrieval.library import Library
+from jiuwen_teammate.retrieval.web.settings import WebSettings
+from jiuwen_teammate.text.redaction import Secrets
 from jiuwen_teammate.workspace.files import Files
 
 
 @dataclass
-class Workplace:
+class Runtime:
     """One process's access to one team."""
 
-    bus: Bus
+    live: LiveBoard
     files: Files
     library: Library
     models: Models
@@ -37,14 +39,14 @@ class Workplace:
 
     @property
     def has_web(self) -> bool:
-        return self.bus.board.setup.web and not self.offline
+        return self.live.board.setup.web and not self.offline
 
     def model_name(self, member: str) -> str:
-        profile = self.bus.board.members.get(member)
-        return (profile and profile.model) or self.model or self.bus.board.setup.model
+        profile = self.live.board.members.get(member)
+        return (profile and profile.model) or self.model or self.live.board.setup.model
 
     async def model_of(self, member: str) -> Model:
-        profile = self.bus.board.members.get(member)
+        profile = self.live.board.members.get(member)
         return await self.models.get(self.model_name(member), profile.effort if profile else None)
 
 
@@ -52,58 +54,69 @@ class Workplace:
 class Work:
     """One agent at work. Each tool call gets a copy with its own `effect`, `room` and `read`."""
 
-    place: Workplace
+    runtime: Runtime
     member: str
     model: Model
     history: History
-    held: dict[str, int]  # the claim, or the lead
+    fence: Fence  # the claim, or the lead
     task: TaskState | None = None
-    effect: str = ""  # the same each time that this call is run
-    room: int = 0  # tokens for the result
+    idempotency_key: str = ""  # the same each time that this call is run
+    max_result_tokens: int = 0  # tokens for the result
     read: dict[str, int] = field(default_factory=dict)
+    pictures: list[PicturePart] = field(default_factory=list)  # a tool adds those that belong to its result
 
     @property
-    def bus(self) -> Bus:
-        return self.place.bus
+    def live(self) -> LiveBoard:
+        return self.runtime.live
 
     @property
     def board(self) -> Board:
-        return self.place.bus.board
+        return self.runtime.live.board
 
     @property
     def round(self) -> Round:
-        return self.place.bus.board.current
+        return self.runtime.live.board.current
 
     @property
     def files(self) -> Files:
-        return self.place.files
+        return self.runtime.files
 
     @property
     def account(self) -> Account:
-        return self.place.payer or Account(self.bus, self.member, self.task.id if self.task else None)
+        return self.runtime.payer or Account(self.live, self.member, self.task.id if self.task else None)
 
-    async def decide(self, decision: Callable[[], Event]) -> None:
+    async def commit_once(self, decision: Callable[[], Event]) -> None:
         """Commit what `decision` makes of the board: once for this call, and only while the claim stands."""
 
         def stamped() -> Event | None:
-            if self.effect in self.board.seen:
+            if self.idempotency_key in self.board.seen:
                 return None
-            self.bus.require(self.held)
+            self.live.require(self.fence)
             event = decision()
-            return event.model_copy(update={"id": self.effect, "expects": event.expects | self.held})
+            return event.model_copy(
+                update={"id": self.idempotency_key, "actor": self.member, "expects": event.expects | self.fence}
+            )
 
-        await self.bus.decide(stamped)
+        await self.live.transact(stamped)
 
-    async def ask(self, to: str, text: str, *, approval: bool = False, tool: str | None = None) -> Answered:
+    async def ask(self, to: str, text: str, *, approval: bool = False, tool: str | None = None) -> QuestionAnswered:
         """A task gives its claim up while it waits. Its next owner runs this call again, and finds the answer."""
-        id, task = f"{self.effect}?", self.task.id if self.task else None
-        asked = Asked(
-            id=id, expects=self.held, sender=self.member, to=to, text=text, approval=approval, task=task, tool=tool
+        id, task = f"{self.idempotency_key}?", self.task.id if self.task else None
+        asked = QuestionAsked(
+            id=id,
+            expects=self.fence,
+            actor=self.member,
+            sender=self.member,
+            to=to,
+            text=text,
+            approval=approval,
+            task=task,
+            tool=tool,
         )
-        if id not in self.round.questions and (not await self.bus.commit(asked) or task):
-            raise Lost
+        if id not in self.round.questions and (not await self.live.commit(asked) or task):
+            raise ClaimLost
         question = self.round.questions[id]
-        await self.bus.until(lambda: question.answer or not self.board.stands(self.held))
-        self.bus.require(self.held)
+        await self.live.until(lambda: question.answer or not self.board.is_current(self.fence))
+        self.live.require(self.fence)
         assert question.answer
         return question.answer

@@ -3,25 +3,25 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 from pydantic import Field
 
 from jiuwen_bus.events import new_id
-from jiuwen_bus.values import Usage, Value
+from jiuwen_bus.types import Usage, Value
 from jiuwen_teammate.models.receipt import Receipt
 
 Json = dict[str, Any]
 
 
-class Call(Value):
+class ToolCall(Value):
     id: str
     name: str
     arguments: str  # always a JSON object, so that it can be sent back
     fault: str | None = None  # why it must not run
 
     @classmethod
-    def parse(cls, id: str | None, name: str | None, arguments: object) -> "Call":
+    def parse(cls, id: str | None, name: str | None, arguments: object) -> "ToolCall":
         text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
         fault = None
         try:
@@ -32,7 +32,7 @@ class Call(Value):
                 fault = f"The arguments are not valid JSON ({error}). Nothing was run; call again."
             text = mended or "{}"
         legal = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in (name or "")[:64])
-        return cls(id=id or f"call_{new_id()}", name=legal or "unnamed", arguments=well_formed(text), fault=fault)
+        return cls(id=id or f"call_{new_id()}", name=legal or "unnamed", arguments=fix_surrogates(text), fault=fault)
 
 
 def _object_in(text: str) -> str | None:
@@ -45,15 +45,15 @@ def _object_in(text: str) -> str | None:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else None
 
 
-def well_formed(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """Join the halves of a character that a stream split, and replace a half that stands alone."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-class Reply(Value):
+class ModelResponse(Value):
     id: str = Field(default_factory=new_id)
     text: str = ""
-    calls: list[Call] = []
+    calls: list[ToolCall] = []
     stop: Literal["end", "cut", "pause", "refusal"] = "end"
     usage: Usage = Field(default_factory=Usage)
     cache_writes: int = 0  # input tokens that the provider put in its cache, at a price of their own
@@ -72,17 +72,49 @@ class Reply(Value):
         return [call.id if origin == self.origin else f"call_{self.id}_{n}" for n, call in enumerate(self.calls)]
 
 
-class Said(NamedTuple):
+class TextPart(Value):
+    kind: Literal["text"] = "text"
     text: str
 
 
-class Outcome(NamedTuple):
-    call: int  # its position in the last reply
-    text: str
+class PicturePart(Value):
+    kind: Literal["picture"] = "picture"
+    blob: str
+    media_type: str
+
+
+Part = Annotated[TextPart | PicturePart, Field(discriminator="kind")]
+
+
+def text_parts(*texts: str) -> list[Part]:
+    """Make a part of each text that is not empty."""
+    return [TextPart(text=text) for text in texts if text]
+
+
+def text_in(parts: Sequence[Part]) -> str:
+    """Join the text parts, each as a paragraph."""
+    return "\n\n".join([part.text for part in parts if isinstance(part, TextPart)])
+
+
+class UserMessage(NamedTuple):
+    parts: Sequence[Part]
+
+    @property
+    def text(self) -> str:
+        return text_in(self.parts)
+
+
+class ToolResult(NamedTuple):
+    call: int  # its position in the last response
+    parts: Sequence[Part]
     error: bool
 
+    @property
+    def text(self) -> str:
+        return text_in(self.parts)
 
-Message = Said | Reply | Outcome
+
+Message = UserMessage | ModelResponse | ToolResult
 NO_TEXT = "(no reply)"  # providers refuse an empty message
 
 
@@ -103,7 +135,7 @@ class Request:
 
 
 class Adapter(Protocol):
-    async def ask(self, request: Request, receipt: Receipt) -> Reply:
+    async def ask(self, request: Request, receipt: Receipt) -> ModelResponse:
         """Make one call. What it uses goes on the receipt, also if it fails or is cancelled."""
 
     async def close(self) -> None: ...

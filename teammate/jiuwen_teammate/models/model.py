@@ -10,19 +10,19 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_bus.values import Usage
-from jiuwen_teammate.models.failures import (
-    Denied,
+from jiuwen_bus.types import Usage
+from jiuwen_teammate.models.errors import (
+    AccessError,
+    ContextOverflow,
     InternalError,
-    Malformed,
-    ModelFailure,
-    Oversized,
-    Passing,
+    MalformedResponse,
+    ModelError,
+    OversizedResponse,
     RequestFailed,
-    TooLong,
+    TransientError,
 )
-from jiuwen_teammate.models.gate import Gate
-from jiuwen_teammate.models.messages import Adapter, Reply, Request, Said
+from jiuwen_teammate.models.limiter import AdaptiveLimiter
+from jiuwen_teammate.models.messages import Adapter, ModelResponse, Request, UserMessage, text_parts
 from jiuwen_teammate.models.pricing import cost_of
 from jiuwen_teammate.models.receipt import Receipt
 from jiuwen_teammate.models.settings import Endpoint, ModelSettings
@@ -32,8 +32,8 @@ logger = logging.getLogger("jiuwen_team")
 QUICK_TRIES = 5
 STRIKES = 2
 MALFORMED_TRIES = 3
-MOST_WAIT = 600  # seconds of Retry-After
-PROBE = Request("Reply with the word OK.", [Said("Are you there?")])
+MAX_WAIT = 600  # seconds of Retry-After
+PROBE = Request("Reply with the word OK.", [UserMessage(text_parts("Are you there?"))])
 _REST_SECONDS = 60  # how long the fallback stands in before the model is tried again
 _LONGEST_REPLY = 128_000  # tokens, for a model whose `output_tokens` is not set
 
@@ -42,7 +42,7 @@ class Meter(Protocol):
     def check(self) -> None:
         """Raise if no further request may start."""
 
-    def spend(self, reply: Reply) -> None: ...
+    def spend(self, reply: ModelResponse) -> None: ...
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Model:
     settings: ModelSettings
     endpoint: Endpoint
     adapter: Adapter
-    gate: Gate
+    limiter: AdaptiveLimiter
     window: int
     small: bool
     fallback: "Model | None" = None
@@ -59,22 +59,22 @@ class Model:
     _last_priced: Usage | None = None
 
     @property
-    def room(self) -> int:
+    def max_input_tokens(self) -> int:
         """The tokens that a request may hold, leaving space for the reply."""
         return self.window - min(self.settings.output_tokens or 32_000, self.window // 4)
 
-    async def ask(self, request: Request, meter: Meter) -> Reply:
+    async def ask(self, request: Request, meter: Meter) -> ModelResponse:
         """Raises RequestFailed if only this request is at fault, and TeamError if no request can succeed."""
         if self.fallback and time.monotonic() < self._resting_until:
             return await self.fallback.ask(request, meter)
         try:
-            reply = await self._insist(request, meter)
+            reply = await self._with_retries(request, meter)
             if reply.stop == "refusal":
                 raise RequestFailed(f"the model refused ({reply.text[:200] or 'a refusal or a content filter'})")
             return reply
-        except ModelFailure as failure:
+        except ModelError as failure:
             error = self._explain(failure)
-        if not self.fallback or isinstance(error, TooLong | InternalError):
+        if not self.fallback or isinstance(error, ContextOverflow | InternalError):
             raise error
         logger.warning("%s Using %s.", error, self.fallback.settings.id)
         if isinstance(error, TeamError):
@@ -96,33 +96,39 @@ class Model:
             )
         self._plateau = (counted, sent)
 
-    async def _once(self, request: Request, meter: Meter) -> Reply:
+    async def _once(self, request: Request, meter: Meter) -> ModelResponse:
         """Make one call. Once its response has begun it is charged, even if it then fails or is cancelled."""
         receipt = Receipt()
-        async with self.gate:
+        async with self.limiter:
             meter.check()
             try:
                 reply = await self._call(request, receipt)
             except BaseException as error:
                 if receipt.began:
                     # No model wrote all of an oversized reply, and its full size would use up the round's budget.
-                    cap = (self.settings.output_tokens or _LONGEST_REPLY) if isinstance(error, Oversized) else None
-                    self._charge(Reply(), receipt, meter, cap)
+                    cap = (
+                        (self.settings.output_tokens or _LONGEST_REPLY)
+                        if isinstance(error, OversizedResponse)
+                        else None
+                    )
+                    self._charge(ModelResponse(), receipt, meter, cap)
                 raise
-        self.gate.succeeded()
+        self.limiter.succeeded()
         return self._charge(reply, receipt, meter)
 
-    async def _call(self, request: Request, receipt: Receipt) -> Reply:
+    async def _call(self, request: Request, receipt: Receipt) -> ModelResponse:
         try:
             return await self.adapter.ask(request, receipt)
-        except (ModelFailure, TeamError):
+        except (ModelError, TeamError):
             raise
         except Exception as error:
             logger.debug("A call to %s raised.", self.settings.id, exc_info=True)
             cause = " ".join(f"{type(error).__name__}: {error}"[:400].split())
             raise InternalError(f"the call failed in Jiuwen Team, not at the provider ({cause})") from error
 
-    def _charge(self, reply: Reply, receipt: Receipt, meter: Meter, output_cap: int | None = None) -> Reply:
+    def _charge(
+        self, reply: ModelResponse, receipt: Receipt, meter: Meter, output_cap: int | None = None
+    ) -> ModelResponse:
         usage = receipt.usage(output_cap)
         cost = cost_of(self.settings, self.endpoint.url, usage, receipt)
         if cost is not None:
@@ -139,33 +145,33 @@ class Model:
         meter.spend(reply := reply.model_copy(update=charged))
         return reply
 
-    async def _insist(self, request: Request, meter: Meter) -> Reply:
+    async def _with_retries(self, request: Request, meter: Meter) -> ModelResponse:
         """Retry. A request is at fault only if it keeps failing although other calls get through in between."""
         tries = strikes = malformed = 0
-        quiet_since, successes = time.monotonic(), self.gate.successes
+        quiet_since, successes = time.monotonic(), self.limiter.successes
         while True:
             try:
                 return await self._once(request, meter)
-            except Malformed as failure:
+            except MalformedResponse as failure:
                 malformed += 1
                 if malformed == MALFORMED_TRIES:
-                    raise Malformed(f"the reply was malformed {malformed} times ({failure})") from None
+                    raise MalformedResponse(f"the reply was malformed {malformed} times ({failure})") from None
                 pause = 0.1 * random.uniform(0.5, 1)
-            except Passing as failure:
+            except TransientError as failure:
                 tries += 1
-                if tries == 1 or self.gate.successes > successes:
+                if tries == 1 or self.limiter.successes > successes:
                     quiet_since = time.monotonic()
-                    strikes += tries > 1 and not failure.crowded
-                successes = self.gate.successes
+                    strikes += tries > 1 and not failure.rate_limited
+                successes = self.limiter.successes
                 if tries >= QUICK_TRIES and strikes >= STRIKES:
                     raise RequestFailed(f"{failure}, {tries} times, while other calls succeeded") from None
                 wrong_address = failure.unreachable and successes == 0
                 patience = 0 if self.fallback or wrong_address else self.settings.outage_seconds
-                if failure.wait > MOST_WAIT or (tries >= QUICK_TRIES and time.monotonic() - quiet_since > patience):
+                if failure.wait > MAX_WAIT or (tries >= QUICK_TRIES and time.monotonic() - quiet_since > patience):
                     raise
                 pause = max(failure.wait, 0) + min(0.1 * 2 ** min(tries, 7), 8) * random.uniform(0.5, 1)
-                if failure.crowded or failure.wait > 0:
-                    self.gate.crowded(pause)
+                if failure.rate_limited or failure.wait > 0:
+                    self.limiter.rate_limited(pause)
                 elif tries >= QUICK_TRIES - STRIKES and not wrong_address:
                     await self._probe(meter, pause)
                     continue
@@ -173,22 +179,22 @@ class Model:
 
     async def _probe(self, meter: Meter, pause: float) -> None:
         """Pause, and if no other call shows meanwhile whether the provider is up, find out with a tiny one."""
-        successes = self.gate.successes
+        successes = self.limiter.successes
         await asyncio.sleep(pause)
-        if self.gate.successes == successes:
-            with suppress(Passing, RequestFailed):
+        if self.limiter.successes == successes:
+            with suppress(TransientError, RequestFailed):
                 await self._once(PROBE, meter)
 
-    def _explain(self, failure: ModelFailure) -> Exception:
+    def _explain(self, failure: ModelError) -> Exception:
         name, host = self.settings.id, self.endpoint.host
         said = str(failure).replace(self.endpoint.key.get_secret_value(), "***")
         match failure:
-            case Denied(cause="key"):
+            case AccessError(cause="key"):
                 return UsageError(f"{host} refused the key for {name} ({said}). Check {self.endpoint.key_name}.")
-            case Denied(cause="model"):
+            case AccessError(cause="model"):
                 return UsageError(f"{host} does not serve {name} ({said}). Check the model's id and address.")
-            case Denied():
+            case AccessError():
                 return TeamError(f"The account for {name} has no credit left ({said}).")
-            case Passing():
+            case TransientError():
                 return TeamError(f"{name} at {host} is not answering ({said}).")
         return type(failure)(f"{name}: {said}")

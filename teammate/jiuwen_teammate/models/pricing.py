@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from operator import mul
 
-from jiuwen_bus.values import Usage
+from jiuwen_bus.types import Usage
 from jiuwen_teammate.models.price_list import listed_window, listing, provider_at
 from jiuwen_teammate.models.receipt import Receipt
 from jiuwen_teammate.models.settings import ModelSettings, address_of

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jiuwen_bus.values import Usage
-from jiuwen_teammate.models.tokens import count_tokens
+from jiuwen_bus.types import Usage
+from jiuwen_teammate.text.tokens import count_tokens
 
 # A larger figure for one call is a fault of the server's, and is treated as missing.
 _MAX_TOKENS, _MAX_DOLLARS = 10**8, 10_000

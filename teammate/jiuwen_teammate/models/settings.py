@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, SecretStr, field_validator
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.values import Amount, Count, Value
+from jiuwen_bus.types import Amount, Count, Value
 
 Api = Literal["messages", "responses", "chat"]
 

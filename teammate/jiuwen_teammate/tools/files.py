@@ -4,24 +4,24 @@ import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from jiuwen_bus.board import file_key
+from jiuwen_bus.board.board import file_key
+from jiuwen_bus.board.state import Version
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.state import Version
-from jiuwen_bus.values import LEADER, USER, fold_name
-from jiuwen_teammate.agent.context import STORED, read_on
+from jiuwen_bus.types import LEADER, USER, name_key
+from jiuwen_teammate.agent.compaction import STORED, read_on
 from jiuwen_teammate.agent.tool import TryAgain, reading_tool, tool
 from jiuwen_teammate.agent.work import Work
-from jiuwen_teammate.decoding import plain_lines
+from jiuwen_teammate.citations.numbering import unnumber
+from jiuwen_teammate.citations.verification import is_prose, trust_urls
 from jiuwen_teammate.isolation import OverLimit, run_isolated
-from jiuwen_teammate.line_search import matching_lines
-from jiuwen_teammate.models.messages import well_formed
-from jiuwen_teammate.models.tokens import head
-from jiuwen_teammate.research.checking.citations import unnumber
-from jiuwen_teammate.research.checking.verification import is_prose, vouch_for
+from jiuwen_teammate.models.messages import fix_surrogates
+from jiuwen_teammate.text.decoding import plain_lines
+from jiuwen_teammate.text.line_search import matching_lines
+from jiuwen_teammate.text.tokens import head
 from jiuwen_teammate.workspace.files import Change
-from jiuwen_teammate.workspace.paths import TEAM_MEMORY, Refused, home, locate, shown
+from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused, display_path, locate, member_dir
 
-MOST_MATCHES = 200
+MAX_MATCHES = 200
 GREP_SECONDS, GREP_MB = 3, 512
 _BATCH_BYTES = 4_000_000
 
@@ -32,12 +32,12 @@ async def text_of(work: Work, version: Version | None) -> str:
         return ""
     text = await work.files.text(version)
     if version.author == USER:
-        vouch_for(work.bus, text)
+        trust_urls(work.live, text)
     return _with_labels(version, text)
 
 
 def _with_labels(version: Version | None, text: str) -> str:
-    return unnumber(text) if version and is_prose(shown(version.path)) and "\n- [1] " in text else text
+    return unnumber(text) if version and is_prose(display_path(version.path)) and "\n- [1] " in text else text
 
 
 async def edited(work: Work, version: Version | None, change: Callable[[str], str]) -> bytes:
@@ -45,7 +45,7 @@ async def edited(work: Work, version: Version | None, change: Callable[[str], st
 
     def changed(text: str) -> str:
         if version and version.author == USER:
-            vouch_for(work.bus, text)
+            trust_urls(work.live, text)
         return change(_with_labels(version, text))
 
     return await work.files.edited(changed, version)
@@ -69,7 +69,7 @@ def _knows(work: Work, version: Version | None) -> bool:
 
 async def store(work: Work, path: str, change: Change) -> None:
     target = locate(path, work.member)
-    if target == TEAM_MEMORY or fold_name(target) == fold_name(f"{home(work.member)}/AGENT.md"):
+    if target == TEAM_MEMORY or name_key(target) == name_key(f"{member_dir(work.member)}/AGENT.md"):
         raise TryAgain(f"{path} can only be read. Keep your own notes in ~/memory/.")
     require_approval(work)
     knew = True
@@ -79,15 +79,17 @@ async def store(work: Work, path: str, change: Change) -> None:
         knew = _knows(work, current)  # an edit or an append leaves unseen text unseen
         return await change(current)
 
-    await work.files.write(target, noting, work.member, task=work.task, held=work.held, effect=work.effect)
+    await work.files.write(
+        target, noting, work.member, task=work.task, fence=work.fence, idempotency_key=work.idempotency_key
+    )
     version = work.files.version(target)
     is_own = version and (version.author, version.task) == (work.member, work.task and work.task.id)
     work.read[file_key(target)] = version.position if version and knew and is_own else 0
 
 
 def _missing(work: Work, path: str) -> TryAgain:
-    name = fold_name(path.rpartition("/")[2])
-    alike = [shown(v.path) for v in work.files.below(locate("")) if fold_name(v.path).endswith(f"/{name}")]
+    name = name_key(path.rpartition("/")[2])
+    alike = [display_path(v.path) for v in work.files.below(locate("")) if name_key(v.path).endswith(f"/{name}")]
     return TryAgain(f"There is no file {path}." + (f" Did you mean {alike[0]}?" if alike else " Try list_files."))
 
 
@@ -96,7 +98,7 @@ async def read_file(work: Work, path: str, offset: int = 0) -> str:
     """Read a text file."""
     if re.fullmatch(f"{STORED}[0-9a-f]{{64}}", path):
         try:
-            text = (await work.bus.log.get_blob(path.removeprefix(STORED))).decode(errors="replace")
+            text = (await work.live.log.get_blob(path.removeprefix(STORED))).decode(errors="replace")
         except TeamError:
             raise TryAgain("Nothing is stored under that name. Copy it exactly.") from None
     elif version := await work.files.latest(locate(path, work.member)):
@@ -105,7 +107,7 @@ async def read_file(work: Work, path: str, offset: int = 0) -> str:
             work.read[file_key(version.path)] = version.position
     else:
         raise _missing(work, path)
-    page = head(text[(offset := max(offset, 0)) : offset + work.room * 4], work.room)
+    page = head(text[(offset := max(offset, 0)) : offset + work.max_result_tokens * 4], work.max_result_tokens)
     end = offset + len(page)
     return (page or "(empty)") + (read_on(path, end, len(text)) if end < len(text) else "")
 
@@ -121,7 +123,7 @@ async def list_files(work: Work, path: str = "") -> str:
     lines = []
     for version in await _below(work, path):
         held = f", held by {holder.member}" if (holder := work.files.holder(version.path)) else ""
-        lines.append(f"{shown(version.path, work.member)} ({version.size} bytes{held})")
+        lines.append(f"{display_path(version.path, work.member)} ({version.size} bytes{held})")
     return "\n".join(lines) or "There are no files."
 
 
@@ -132,13 +134,13 @@ async def grep(work: Work, pattern: str, path: str = "") -> str:
     async for texts in _batches(work, await _below(work, path)):
         try:
             found += await run_isolated(
-                matching_lines, pattern, texts, MOST_MATCHES - len(found), seconds=GREP_SECONDS, memory_mb=GREP_MB
+                matching_lines, pattern, texts, MAX_MATCHES - len(found), seconds=GREP_SECONDS, memory_mb=GREP_MB
             )
         except OverLimit as cause:
             raise TryAgain(f"The search was stopped: {cause}. Use a simpler pattern, or a narrower path.") from None
         except (ValueError, KeyError, OverflowError, RecursionError) as error:
             raise TryAgain(f"That pattern cannot be used ({error}). Use a simpler one.") from None
-        if len(found) == MOST_MATCHES:
+        if len(found) == MAX_MATCHES:
             return "\n".join([*found, "(There may be more. Narrow the search.)"])
     return "\n".join(found) or "No line matches."
 
@@ -151,8 +153,8 @@ async def _batches(work: Work, versions: list[Version]) -> AsyncIterator[dict[st
         if size > _BATCH_BYTES:
             yield texts
             texts, size = {}, 0
-        with suppress(Refused):
-            texts[shown(version.path, work.member)] = await text_of(work, version)
+        with suppress(FileRefused):
+            texts[display_path(version.path, work.member)] = await text_of(work, version)
             size += version.size
     yield texts
 
@@ -163,7 +165,7 @@ async def write_file(work: Work, path: str, content: str) -> str:
 
     async def replace(current: Version | None) -> bytes:
         _require_known(work, current, path)
-        return well_formed(content).encode()
+        return fix_surrogates(content).encode()
 
     await store(work, path, replace)
     return f"Wrote {path}."
@@ -179,7 +181,7 @@ async def append_file(work: Work, path: str, content: str) -> str:
     """Add text to the end of a file."""
 
     async def append(current: Version | None) -> bytes:
-        return await edited(work, current, lambda text: text + well_formed(content))
+        return await edited(work, current, lambda text: text + fix_surrogates(content))
 
     await store(work, path, append)
     return f"Appended to {path}."
@@ -192,7 +194,7 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     def replaced(text: str) -> str:
         if (count := text.count(quoted := plain_lines(old))) != 1 or not old:
             raise TryAgain(f"`old` stands {count} times in {path}; quote a passage that stands once.")
-        return text.replace(quoted, well_formed(new))
+        return text.replace(quoted, fix_surrogates(new))
 
     async def edit(current: Version | None) -> bytes:
         if not current:

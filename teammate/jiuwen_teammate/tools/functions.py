@@ -11,14 +11,14 @@ from pydantic_core import to_json
 
 from jiuwen_teammate.agent.tool import Approver, Signature, Tool, TryAgain, describe_failure, legal_name
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.citations.verification import trust_urls
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.messages import Json
-from jiuwen_teammate.research.checking.verification import vouch_for
 
 
 async def run_outside(work: Work, call: Awaitable[Any]) -> str:
     """Run code that is not ours. Whatever it does, only this call fails."""
-    minutes, secrets = work.board.setup.limits.step_minutes, work.place.secrets
+    minutes, secrets = work.board.setup.limits.step_minutes, work.runtime.secrets
     deadline = asyncio.timeout(minutes * 60)
     try:
         async with deadline:
@@ -30,7 +30,7 @@ async def run_outside(work: Work, call: Awaitable[Any]) -> str:
             raise TryAgain(f"Outcome unknown: the tool gave no answer in {minutes:g} minutes.") from None
         raise TryAgain(secrets.hide_in_error(describe_failure(error))) from None
     text = result if isinstance(result, str) else to_json(result, fallback=str, bytes_mode="base64").decode()
-    vouch_for(work.bus, text := secrets.hide(text))
+    trust_urls(work.live, text := secrets.hide(text))
     return text
 
 

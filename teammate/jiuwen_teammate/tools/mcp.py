@@ -15,8 +15,9 @@ from typing import IO, TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from jiuwen_bus.errors import TeamError, needs_extra
-from jiuwen_teammate.agent.guards import Stuck
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.extras import needs_extra
+from jiuwen_teammate.agent.loop_detector import AgentStuck
 from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain, legal_name
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.messages import Json
@@ -32,7 +33,7 @@ _REFUSED_AT_TOP = ("allOf", "anyOf", "oneOf", "enum", "not")  # by providers, an
 _QUIET = logging.NullHandler()
 
 
-class CannotStart(Stuck, TeamError):
+class CannotStart(AgentStuck, TeamError):
     """It fails the task that needs the server. Where there is no task, it goes to the person."""
 
 

@@ -4,23 +4,23 @@ import asyncio
 import re
 from functools import partial
 
+from jiuwen_bus.board.state import Version
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import Fetched
-from jiuwen_bus.state import Version
-from jiuwen_bus.values import Sighting
+from jiuwen_bus.events import PageFetched
+from jiuwen_bus.types import PassageRef
 from jiuwen_teammate.agent.tool import Tool, TryAgain, reading_tool, tool
 from jiuwen_teammate.agent.work import Work
-from jiuwen_teammate.briefing import can_cite
+from jiuwen_teammate.charts.chart import Kind, Series, draw
+from jiuwen_teammate.citations.numbering import cited_ids
 from jiuwen_teammate.concurrency import in_thread
-from jiuwen_teammate.decoding import Unreadable
-from jiuwen_teammate.models.tokens import count_tokens
-from jiuwen_teammate.research.charts import Kind, Series, draw
-from jiuwen_teammate.research.checking.citations import cited_ids
-from jiuwen_teammate.research.library import show_passages
-from jiuwen_teammate.research.passage import Passage
-from jiuwen_teammate.research.ranking import best
-from jiuwen_teammate.research.sources import read_page
-from jiuwen_teammate.research.web.settings import WebError
+from jiuwen_teammate.ingest.sources import read_page
+from jiuwen_teammate.retrieval.bm25 import best
+from jiuwen_teammate.retrieval.library import show_passages
+from jiuwen_teammate.retrieval.passage import Passage
+from jiuwen_teammate.retrieval.web.settings import WebError
+from jiuwen_teammate.task.prompt import can_cite
+from jiuwen_teammate.text.decoding import Unreadable
+from jiuwen_teammate.text.tokens import count_tokens
 from jiuwen_teammate.tools.files import store
 from jiuwen_teammate.workspace.paths import relative
 
@@ -28,13 +28,13 @@ HITS = 6
 _LABELS = re.compile(r"(?:\[?S\d{1,9}\]?[\s,，]*)+", re.I)
 
 
-async def _show(work: Work, sightings: list[Sighting]) -> str:
+async def _show(work: Work, sightings: list[PassageRef]) -> str:
     """As many whole passages as fit, and at least one."""
-    library, room = work.place.library, work.room
-    kept: list[Sighting] = []
+    library, tokens_left = work.runtime.library, work.max_result_tokens
+    kept: list[PassageRef] = []
     for sighting in sightings:
-        room -= count_tokens((await library.passage(sighting)).text) + 50
-        if room > 0 or not kept:
+        tokens_left -= count_tokens((await library.passage(sighting)).text) + 50
+        if tokens_left > 0 or not kept:
             kept.append(sighting)
     return show_passages(await library.enter(kept))
 
@@ -42,17 +42,17 @@ async def _show(work: Work, sightings: list[Sighting]) -> str:
 @reading_tool
 async def search(work: Work, query: str) -> str:
     """Search the sources for passages. A query of labels, such as "S3 S12", returns those passages."""
-    library = work.place.library
+    library = work.runtime.library
     if _LABELS.fullmatch(query.strip()) and (known := await library.look_up(map(int, re.findall(r"\d+", query)))):
         return show_passages(known.values())
     sightings, trouble = await library.search(query, HITS), ""
-    if work.place.has_web:
-        from jiuwen_teammate.research.web.search import search_web
+    if work.runtime.has_web:
+        from jiuwen_teammate.retrieval.web.search import search_web
 
         try:
-            for hit in await search_web(query, work.place.web, HITS):
+            for hit in await search_web(query, work.runtime.web, HITS):
                 document = library.store([Passage(hit.title, hit.snippet or hit.title)])
-                sightings.append(Sighting(origin=hit.url, document=document, number=0))
+                sightings.append(PassageRef(origin=hit.url, document=document, number=0))
         except (WebError, UsageError) as error:
             trouble = f"\n\nThe web search failed: {error}"
     found = await _show(work, sightings)
@@ -62,19 +62,19 @@ async def search(work: Work, query: str) -> str:
 @reading_tool
 async def fetch(work: Work, url: str, query: str = "") -> str:
     """Read a web page or PDF. Returns the passages that bear on `query`, or on your task."""
-    library, url = work.place.library, url.strip().partition("#")[0]
+    library, url = work.runtime.library, url.strip().partition("#")[0]
     async with library.fetching.setdefault(url, asyncio.Lock()):
         if url not in work.board.pages:
             try:
-                origin, passages = await read_page(url, work.place.web)
+                origin, passages = await read_page(url, work.runtime.web)
             except (WebError, Unreadable, UsageError) as error:
                 raise TryAgain(f"Cannot read {url}: {error}") from None
-            await work.bus.commit(Fetched(url=url, origin=origin, document=library.store(passages)))
+            await work.live.commit(PageFetched(url=url, origin=origin, document=library.store(passages)))
     origin, document = work.board.pages[url]
     passages = await library.passages(document)
     query = query or (f"{work.task.spec.title}\n{work.task.spec.description}" if work.task else work.round.goal)
     chosen = list(dict.fromkeys([*best(passages, query, HITS), *range(min(HITS, len(passages)))]))[:HITS]
-    shown = await _show(work, [Sighting(origin=origin, document=document, number=number) for number in chosen])
+    shown = await _show(work, [PassageRef(origin=origin, document=document, number=number) for number in chosen])
     return shown + (f"\n\n(It has {len(passages)} passages. Another `query` finds others.)" * (len(passages) > HITS))
 
 
@@ -108,10 +108,10 @@ async def chart(
 
 async def _source_note(work: Work, source: str, series: list[Series], caption: str) -> str:
     """A picture cannot be checked later, so its figures are checked now, and its note names the real origins."""
-    from jiuwen_teammate.research.checking.claims import check
+    from jiuwen_teammate.citations.claims import check
 
     ids = cited_ids(source) or cited_ids(f"[{source}]")
-    ledger = await work.place.library.look_up(ids)
+    ledger = await work.runtime.library.look_up(ids)
     figures = (
         ""
         if "[calculated]" in source or "[计算值]" in source
@@ -134,4 +134,4 @@ async def _source_note(work: Work, source: str, series: list[Series], caption: s
 
 
 def research_tools(work: Work) -> list[Tool]:
-    return [search] * can_cite(work) + [fetch] * work.place.has_web
+    return [search] * can_cite(work) + [fetch] * work.runtime.has_web

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
-MOST_OUTPUT = 1_000_000
-MOST_PROCESSES = 1024
+MAX_OUTPUT = 1_000_000
+MAX_PROCESSES = 1024
 
 _INSIDE = "/team"
 _PYTHON = "/python"
@@ -52,7 +52,7 @@ class Command(asyncio.SubprocessProtocol):
 
     @property
     def output(self) -> str:
-        return self._output[:MOST_OUTPUT].decode(errors="replace").removeprefix("\n").replace("\0", "")
+        return self._output[:MAX_OUTPUT].decode(errors="replace").removeprefix("\n").replace("\0", "")
 
     async def run(self, text: str, seconds: float) -> int | str:
         """The exit status, or why the command was stopped."""
@@ -66,8 +66,8 @@ class Command(asyncio.SubprocessProtocol):
             return f"it ran for more than {seconds:g} seconds"
         finally:
             await self.end()
-        if len(self._output) > MOST_OUTPUT:
-            return f"it printed more than {MOST_OUTPUT:,} bytes"
+        if len(self._output) > MAX_OUTPUT:
+            return f"it printed more than {MAX_OUTPUT:,} bytes"
         return self.transport.get_returncode() or 0
 
     async def end(self) -> None:
@@ -83,9 +83,9 @@ class Command(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.spoke.set()
-        if len(self._output) <= MOST_OUTPUT:
+        if len(self._output) <= MAX_OUTPUT:
             self._output += data
-        if len(self._output) > MOST_OUTPUT:
+        if len(self._output) > MAX_OUTPUT:
             self._ended.set()
 
     def process_exited(self) -> None:
@@ -107,7 +107,7 @@ async def prepared(cell: Cell) -> AsyncIterator[Command]:
         root = _INSIDE if cell.sandboxed else stack.enter_context(tempfile.TemporaryDirectory())
         start, home = f"{root}/{cell.start}", f"{root}/{cell.home}"
         limits = f"ulimit -c 0 -f {cell.file_bytes // 1024 + 1}; ulimit -d {cell.memory_bytes // 1024} 2>/dev/null"
-        limits += f"; ulimit -u {MOST_PROCESSES} 2>/dev/null" * cell.sandboxed
+        limits += f"; ulimit -u {MAX_PROCESSES} 2>/dev/null" * cell.sandboxed
         script = f'{limits}; mkdir -p "$1" "$HOME" && cd "$1" && shift && echo && eval "$(cat)"'
         python = f"{_PYTHON}/bin" if cell.sandboxed else Path(sys.executable).parent
         # bubblewrap itself gets the clean environment: its own can be read from inside.
@@ -161,8 +161,8 @@ def _bubblewrap(cell: Cell, info: int) -> list[str]:
     for name in ("lib", "lib64", "pyvenv.cfg") if sys.prefix != sys.base_prefix else ():
         mounts[Path(_PYTHON, name)] = ["--ro-bind-try", f"{sys.prefix}/{name}"]
     hidden = {
-        place / private.relative_to(source)
-        for place, (_, bound) in mounts.items()
+        runtime / private.relative_to(source)
+        for runtime, (_, bound) in mounts.items()
         for private in (path.resolve() for path in cell.private if path.is_dir())
         if (source := Path(bound).resolve()) in private.parents
     }

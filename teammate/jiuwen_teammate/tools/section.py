@@ -6,18 +6,18 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from jiuwen_bus.state import Version
-from jiuwen_bus.values import Sighting, Task
-from jiuwen_teammate.agent.steps import History, Told
-from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, closing_tool
+from jiuwen_bus.board.state import Version
+from jiuwen_bus.types import PassageRef, Task
+from jiuwen_teammate.agent.steps import History, InputStep
+from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, final_tool
 from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.citations.claims import check
+from jiuwen_teammate.citations.support import is_supported, prose_of, sentences_of, support
 from jiuwen_teammate.models.messages import Json
-from jiuwen_teammate.models.tokens import count_tokens
-from jiuwen_teammate.research.checking.claims import check
-from jiuwen_teammate.research.checking.support import is_borne_out, prose_of, sentences_of, support
-from jiuwen_teammate.research.passage import Evidence
+from jiuwen_teammate.retrieval.passage import Evidence
+from jiuwen_teammate.text.tokens import count_tokens
+from jiuwen_teammate.tools.completion import complete
 from jiuwen_teammate.tools.files import store
-from jiuwen_teammate.tools.finish import complete
 
 _PASSAGES = 2
 
@@ -29,16 +29,16 @@ class Paragraph(BaseModel):
 
 async def passages_for(work: Work, spec: Task) -> list[Evidence]:
     """Those under the section's own heading come first, then those with prose that no other section has had."""
-    library = work.place.library
+    library = work.runtime.library
     hits = await library.search(spec.title, 12) or await library.search(spec.description, 12)
     found = {hit: await library.passage(hit) for hit in hits}
 
-    def rank(hit: Sighting) -> tuple[bool, ...]:
-        place, text = found[hit]
-        return count_tokens(prose_of(text)) < 40, place != spec.title, bool(work.board.passage_id(hit))
+    def rank(hit: PassageRef) -> tuple[bool, ...]:
+        locator, text = found[hit]
+        return count_tokens(prose_of(text)) < 40, locator != spec.title, bool(work.board.passage_id(hit))
 
     chosen = await library.enter(sorted(hits, key=rank)[:_PASSAGES]) if work.board.sources else []
-    return [item._replace(place="", text=prose_of(item.text) or item.text) for item in chosen]
+    return [item._replace(locator="", text=prose_of(item.text) or item.text) for item in chosen]
 
 
 def _is_echo(sentence: str, work: Work) -> bool:
@@ -51,14 +51,14 @@ def _cited(sentence: str, named: str, ledger: Mapping[int, Evidence]) -> str | N
     passage = max(ledger.values(), key=lambda item: (support(sentence, item.text), f"S{item.id}" == named))
     body = sentence.rstrip(".!?。！？")
     cited = f"{body} [S{passage.id}]{sentence[len(body) :] or '.'}"
-    return cited if is_borne_out(sentence, passage.text) and not check(cited, ledger, ()) else None
+    return cited if is_supported(sentence, passage.text) and not check(cited, ledger, ()) else None
 
 
-@closing_tool
+@final_tool
 async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
     """Write two paragraphs. Each explains one passage to the reader, in two or three sentences."""
     assert work.task
-    ledger = await work.place.library.look_up(_passages_given(work.history))
+    ledger = await work.runtime.library.look_up(_passages_given(work.history))
     said: set[str] = set()
 
     def kept(text: str, named: str) -> str:
@@ -80,13 +80,13 @@ async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
         return data
 
     await store(work, work.task.spec.outputs[0], section)
-    await complete(replace(work, effect=f"{work.effect}.done"), " ".join(sentences_of(texts[0])[:2]))
+    await complete(replace(work, idempotency_key=f"{work.idempotency_key}.done"), " ".join(sentences_of(texts[0])[:2]))
     return Final("The section is written.")
 
 
 def _passages_given(history: History) -> list[int]:
     briefing = history.steps[0]
-    assert isinstance(briefing, Told)
+    assert isinstance(briefing, InputStep)
     return [int(id) for id in re.findall(r"^\[S(\d+)\] ", briefing.text, re.M)]
 
 

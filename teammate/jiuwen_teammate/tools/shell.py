@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jiuwen_bus.state import Version
-from jiuwen_bus.values import USER, fold_name
+from jiuwen_bus.board.state import Version
+from jiuwen_bus.types import USER, name_key
 from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain, tool
+from jiuwen_teammate.agent.toolbox import SHELL
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.tools.files import require_approval, store
 from jiuwen_teammate.tools.sandbox import Cell, prepared, sandbox_fault
-from jiuwen_teammate.tools.toolbox import SHELL
 from jiuwen_teammate.workspace.checkout import Checkout
-from jiuwen_teammate.workspace.paths import SHARED, Refused, home, locate, shown
-from jiuwen_teammate.workspace.working_copy import Changes, place
+from jiuwen_teammate.workspace.paths import SHARED, FileRefused, display_path, locate, member_dir
+from jiuwen_teammate.workspace.working_copy import Changes, materialize
 
 _PAGE = 2**16  # the most that a file takes beyond its size
 
@@ -57,13 +57,15 @@ class Shell:
         python3. Do not count on a network."""
         require_approval(work)
         if self.fault and not _user_was_asked(work):  # the leader approved it for a process that had a sandbox
-            raise TryAgain("Not run: there is no sandbox here, so the user must approve it. Call it again.")
+            raise TryAgain(
+                "Not run: there is no sandbox here, so the user must approve it. Call it again.", reason="skipped"
+            )
         versions, limits = await _visible(work), work.board.setup.limits
         cell = self._cell(work, list(versions.values()))
         try:
             async with prepared(cell) as shell:
                 for path, version in versions.items():
-                    place(shell.folder, path, await work.files.data(version))
+                    materialize(shell.folder, path, await work.files.data(version))
                     await asyncio.sleep(0)  # a large workspace must not stall the other tasks
                 status = await shell.run(command, min(self.seconds, limits.step_minutes * 60))
                 if isinstance(status, str):
@@ -71,7 +73,7 @@ class Shell:
                 try:
                     found = await in_thread(lambda: Changes(shell.folder, versions, cell.file_bytes, cell.memory_bytes))
                     saved, refused = await _bring_back(work, versions, found)
-                except Refused as refusal:
+                except FileRefused as refusal:
                     saved, refused = [], [f"No change was saved: {refusal}."]
         except OSError as error:
             raise TryAgain(f"The shell failed: {error}") from error
@@ -83,11 +85,11 @@ class Shell:
 
     def _cell(self, work: Work, versions: list[Version]) -> Cell:
         team = [work.files.folder.root] if isinstance(work.files.folder, Checkout) else []
-        members = [path for root in team for path in root.glob(home("*"))]  # they may be links to elsewhere
+        members = [path for root in team for path in root.glob(member_dir("*"))]  # they may be links to elsewhere
         return Cell(
             sandboxed=not self.fault,
             start=SHARED,
-            home=home(work.member),
+            home=member_dir(work.member),
             private=[Path.home(), Path.cwd(), self.folder, *(root.parent for root in team), *members],
             memory_bytes=self.memory_mb * 2**20,
             file_bytes=max([int(work.board.setup.limits.file_mb * 1e6), *(version.size for version in versions)]),
@@ -96,13 +98,13 @@ class Shell:
 
 
 def _user_was_asked(work: Work) -> bool:
-    question = work.round.questions.get(f"{work.effect}?")
+    question = work.round.questions.get(f"{work.idempotency_key}?")
     return bool(question and question.asked.to == USER)
 
 
 async def _visible(work: Work) -> dict[str, Version]:
     """By their paths in the copy."""
-    tops = (SHARED, home(work.member))
+    tops = (SHARED, member_dir(work.member))
     for top in tops:
         if work.files.folder:
             await work.files.folder.scan(top)
@@ -114,25 +116,30 @@ async def _bring_back(work: Work, placed: dict[str, Version], changes: Changes) 
     saved, refused = [], dict(changes.skipped)
     for n, path in enumerate([*changes.deleted, *sorted(changes.written)]):
         try:
-            await _save(replace(work, effect=f"{work.effect}.{n}"), path, placed.get(path), changes.written.get(path))
-            saved.append(f"{'Saved' if path in changes.written else 'Deleted'} {shown(path, work.member)}.")
-        except (TryAgain, Refused) as refusal:
+            await _save(
+                replace(work, idempotency_key=f"{work.idempotency_key}.{n}"),
+                path,
+                placed.get(path),
+                changes.written.get(path),
+            )
+            saved.append(f"{'Saved' if path in changes.written else 'Deleted'} {display_path(path, work.member)}.")
+        except (TryAgain, FileRefused) as refusal:
             refused[path] = str(refusal).removesuffix(".")
     if changes.caches:
         saved.append(f"Caches are not kept: {', '.join(changes.caches)}.")
-    return saved, [f"Not saved: {shown(path, work.member)}: {cause}." for path, cause in refused.items()]
+    return saved, [f"Not saved: {display_path(path, work.member)}: {cause}." for path, cause in refused.items()]
 
 
 async def _save(work: Work, path: str, before: Version | None, data: bytes | None) -> None:
-    name = shown(path, work.member)
-    if fold_name(locate(name, work.member)) != fold_name(path):
-        raise Refused("no file of the workspace or of ~ can have that path")
+    name = display_path(path, work.member)
+    if name_key(locate(name, work.member)) != name_key(path):
+        raise FileRefused("no file of the workspace or of ~ can have that path")
     if work.task and work.task.status == "review" and not name.startswith("~/"):
-        raise Refused("a reviewer changes no shared file")
+        raise FileRefused("a reviewer changes no shared file")
 
     async def change(current: Version | None) -> bytes | None:
         if (current and current.blob) != (before and before.blob):
-            raise Refused(f"{current.author if current else 'somebody'} changed it while the command ran")
+            raise FileRefused(f"{current.author if current else 'somebody'} changed it while the command ran")
         return data
 
     await store(work, name, change)

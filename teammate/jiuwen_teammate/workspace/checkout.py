@@ -13,16 +13,16 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 from pydantic_core import from_json, to_json
 
-from jiuwen_bus.board import file_key
+from jiuwen_bus.board.board import file_key
+from jiuwen_bus.connect import DATABASE
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.events import Event, Written
-from jiuwen_bus.home import DATABASE
-from jiuwen_bus.log import digest
-from jiuwen_bus.store import Unwritable
-from jiuwen_bus.values import USER
+from jiuwen_bus.events import Event, FileWritten
+from jiuwen_bus.log.log import blob_id
+from jiuwen_bus.log.sqlite.database import Unwritable
+from jiuwen_bus.types import USER
 from jiuwen_teammate.concurrency import first_of, in_thread
 from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, SHARED, Refused, is_versioned, shown
+from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, SHARED, FileRefused, display_path, is_versioned
 from jiuwen_teammate.workspace.template import TEMPLATE, lay_out_member, template_file
 
 Stamp = tuple[int, int, int] | None  # inode, size, times of change; None: no file
@@ -57,7 +57,7 @@ class Checkout:
     def __init__(self, root: Path, files: Files, most_mb: float) -> None:
         self.root, self._most_bytes = root, most_mb * 1e6
         self._root_name = str(root)
-        self._files, self._bus = files, files.bus
+        self._files, self._live = files, files.live
         self._notes = root / ".run" / "checkout.json"
         self._notes.parent.mkdir(exist_ok=True)
         self._lock = FileLock(root / ".run" / "checkout.lock", timeout=30, thread_local=False)
@@ -71,14 +71,14 @@ class Checkout:
         gone = tuple(file_key(f"{top}/") for top in missing)
         with suppress(OSError, ValueError, TypeError):  # without the notes, the history tells edits from old versions
             for key, (blob, position, stamp) in from_json(self._notes.read_bytes()).items():
-                if position <= self._bus.board.position and not key.startswith(gone):
+                if position <= self._live.board.position and not key.startswith(gone):
                     self._placed[key] = Placed(blob, position, stamp and tuple(stamp))
         if missing:
             self.save()  # first: once the folder is there again, old notes would make its files look deleted
         for top in missing:
             (root / top).mkdir(exist_ok=True)
         files.folder = self
-        self._bus.listen(self._notice)
+        self._live.listen(self._notice)
 
     async def keep_up(self) -> None:
         """Put each new version on disk, for ever."""
@@ -149,7 +149,7 @@ class Checkout:
         for top in [folder] if folder else ROOTS:
             if all(map(is_versioned, top.split("/"))):
                 found = {file_key(path): (path, stamp) for path, stamp in self._walk(top)}
-                missing = [self._bus.board.files[key].path for key in self._files.keys_below(top) - found.keys()]
+                missing = [self._live.board.files[key].path for key in self._files.keys_below(top) - found.keys()]
                 changed = [path for key, (path, stamp) in found.items() if not self._agrees(key, stamp)]
                 for path in [*changed, *missing] if found or missing else [top]:
                     await self.take_in(path)
@@ -161,7 +161,7 @@ class Checkout:
             with suppress(OSError):
                 (self.root / path).rmdir()
         if self._stamp(path) == _FOREIGN:
-            raise Refused(f"{shown(path)} is, or lies behind, a link, a folder or a file too large to keep.")
+            raise FileRefused(f"{display_path(path)} is, or lies behind, a link, a folder or a file too large to keep.")
 
     async def take_edit_in(self, path: str) -> None:
         """A file that nobody has touched is left to be placed with the next batch."""
@@ -182,7 +182,7 @@ class Checkout:
 
     def _agrees(self, key: str, stamp: Stamp) -> bool:
         placed = self._placed.get(key) or Placed()
-        return stamp == _FOREIGN or (stamp, self._bus.board.version(key)) == (placed.stamp, placed.position)
+        return stamp == _FOREIGN or (stamp, self._live.board.version(key)) == (placed.stamp, placed.position)
 
     async def _settle(self, path: str) -> None:
         key, stamp = file_key(path), self._stamp(path)
@@ -191,8 +191,8 @@ class Checkout:
         placed = self._placed.get(key) or Placed()
         found = placed.blob if stamp == placed.stamp else self._hash(path) if stamp else None
         if found != placed.blob:
-            await self._bus.catch_up()  # another process may have put a version there that we have not heard of
-        position, wanted = self._bus.board.version(key), self._files.version(path)
+            await self._live.catch_up()  # another process may have put a version there that we have not heard of
+        position, wanted = self._live.board.version(key), self._files.version(path)
         if found == (wanted and wanted.blob):
             self._placed[key] = Placed(found, position, stamp)
         elif found == placed.blob or await self._is_later_version(path, found, placed.position):
@@ -216,13 +216,13 @@ class Checkout:
 
     async def _import(self, path: str, stamp: Stamp, previous: int) -> None:
         data = (self.root / path).read_bytes() if stamp else None
-        blob, key = None if data is None else self._bus.log.put_blob(data), file_key(path)
+        blob, key = None if data is None else self._live.log.put_blob(data), file_key(path)
         self._require_folder(path)
         author = TEMPLATE if not previous and data and data == template_file(path) else USER
-        event = Written(
+        event = FileWritten(
             expects={key: previous}, path=path, blob=blob, size=len(data or b""), author=author, previous=previous
         )
-        await self._bus.commit(event)
+        await self._live.commit(event)
 
     def _require_folder(self, path: str) -> None:
         """A file that cannot be found is not deleted if its team's folder has moved, or a linked disk is away."""
@@ -244,7 +244,7 @@ class Checkout:
         if data is None:
             target.unlink(missing_ok=True)
             return
-        draft = target.with_name(f".{digest(path.encode())[:12]}.placing")
+        draft = target.with_name(f".{blob_id(path.encode())[:12]}.placing")
         try:
             draft.write_bytes(data)
         except FileNotFoundError:
@@ -301,6 +301,6 @@ class Checkout:
                             yield f"{folder}/{entry.name}", _stamp_of(entry.stat(follow_symlinks=False))
 
     def _notice(self, event: Event) -> None:
-        if isinstance(event, Written):
+        if isinstance(event, FileWritten):
             self._behind[event.path] = None
             self._news.set()

@@ -7,14 +7,14 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
 
-from jiuwen_bus.board import file_key
-from jiuwen_bus.bus import Bus, read_event
-from jiuwen_bus.events import Event, Written, new_id
-from jiuwen_bus.log import digest
-from jiuwen_bus.state import HOLDING, TaskState, Version
-from jiuwen_bus.values import USER, fold_name
-from jiuwen_teammate.decoding import Unreadable, decode, encoding_of
-from jiuwen_teammate.workspace.paths import Refused, holds_keys, shown
+from jiuwen_bus.board.board import file_key
+from jiuwen_bus.board.live import LiveBoard, read_event
+from jiuwen_bus.board.state import HOLDING, TaskState, Version
+from jiuwen_bus.events import Event, FileWritten, new_id
+from jiuwen_bus.log.log import blob_id
+from jiuwen_bus.types import USER, Fence, name_key
+from jiuwen_teammate.text.decoding import Unreadable, decode, encoding_of
+from jiuwen_teammate.workspace.paths import FileRefused, display_path, holds_keys
 from jiuwen_teammate.workspace.splicing import splice
 
 Change = Callable[[Version | None], Awaitable[bytes | None]]
@@ -39,8 +39,8 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def _not_text(version: Version | None) -> Refused:
-    return Refused(f"{shown(version.path) if version else 'It'} is not a text file.")
+def _not_text(version: Version | None) -> FileRefused:
+    return FileRefused(f"{display_path(version.path) if version else 'It'} is not a text file.")
 
 
 class Folder(Protocol):
@@ -60,23 +60,23 @@ class _Unchanged(Exception):
 
 
 class Files:
-    def __init__(self, bus: Bus) -> None:
-        self.bus = bus
+    def __init__(self, live: LiveBoard) -> None:
+        self.live = live
         self.folder: Folder | None = None
         self.complaints: set[str] = set()  # what has been said of broken files, so that it is said once
         self._inside: defaultdict[str, set[str]] = defaultdict(set)  # by folder: the keys of its own files
         self._folders: defaultdict[str, list[str]] = defaultdict(list)  # by folder: itself and those below it
-        for key, version in bus.board.files.items():
+        for key, version in live.board.files.items():
             self._index(key, version.blob is not None)
-        bus.listen(self._notice)
+        live.listen(self._notice)
 
     def version(self, path: str) -> Version | None:
         """The latest version, unless the file does not exist."""
-        version = self.bus.board.files.get(file_key(path))
+        version = self.live.board.files.get(file_key(path))
         return version if version and version.blob else None
 
     def below(self, folder: str) -> list[Version]:
-        return [self.bus.board.files[key] for key in sorted(self.keys_below(folder))]
+        return [self.live.board.files[key] for key in sorted(self.keys_below(folder))]
 
     def keys_below(self, folder: str) -> set[str]:
         return set[str]().union(*(self._inside[each] for each in self._folders.get(file_key(folder), ())))
@@ -88,10 +88,10 @@ class Files:
         return self.version(path)
 
     async def data(self, version: Version | None) -> bytes:
-        return await self.bus.log.get_blob(version.blob) if version and version.blob else b""
+        return await self.live.log.get_blob(version.blob) if version and version.blob else b""
 
     async def text(self, version: Version | None) -> str:
-        """Raises Refused for a file that is not text."""
+        """Raises FileRefused for a file that is not text."""
         data = await self.data(version)
         try:
             return _decoded(data) if (version and version.author == USER) or not _is_utf8(data) else data.decode()
@@ -110,8 +110,8 @@ class Files:
         except UnicodeEncodeError as error:
             if convert:
                 return change(decode(data)).encode()
-            raise Refused(
-                f"{shown(version.path) if version else 'It'} is saved as {encoding}, which cannot hold "
+            raise FileRefused(
+                f"{display_path(version.path) if version else 'It'} is saved as {encoding}, which cannot hold "
                 f"{error.object[error.start]!r}. Do without that character, or write the whole file anew as UTF-8."
             ) from None
         except (Unreadable, UnicodeDecodeError):
@@ -119,12 +119,12 @@ class Files:
 
     async def history(self, path: str) -> AsyncIterator[Version]:
         """Every version, newest first."""
-        if not (latest := self.bus.board.files.get(file_key(path))):
+        if not (latest := self.live.board.files.get(file_key(path))):
             return
         position, number = latest.position, latest.number
         while position:
-            event = read_event(await self.bus.log.at(position))
-            assert isinstance(event, Written)
+            event = read_event(await self.live.log.at(position))
+            assert isinstance(event, FileWritten)
             yield Version(event.path, event.blob, event.size, event.author, event.task, event.at, number, position)
             position, number = event.previous, number - 1
 
@@ -138,34 +138,38 @@ class Files:
         author: str,
         *,
         task: TaskState | None = None,
-        held: dict[str, int] | None = None,
-        effect: str | None = None,
+        fence: Fence | None = None,
+        idempotency_key: str | None = None,
     ) -> None:
         """Store what `change` makes of the latest version (None deletes). If that moves first, `change` runs again."""
-        board, key, effect = self.bus.board, file_key(path), effect or new_id()
-        while effect not in board.seen:
-            self.bus.require(held or {})
+        board, key, idempotency_key = self.live.board, file_key(path), idempotency_key or new_id()
+        while idempotency_key not in board.seen:
+            self.live.require(fence or {})
             current = await self.latest(path)
-            expects = board.expect(key, "plan", *(f"task:{other.id}" for other in self._declarers(path))) | (held or {})
+            expects = board.expect(key, "plan", *(f"task:{other.id}" for other in self._declarers(path))) | (
+                fence or {}
+            )
             self._check(path, task)
             data = await change(current)
             if len(data or b"") > (most := board.setup.limits.file_mb) * 1e6:
-                raise Refused(f"{shown(path)} would be larger than the limit of {most:g} MB (limits.file_mb).")
-            event = Written(
-                id=effect,
+                raise FileRefused(
+                    f"{display_path(path)} would be larger than the limit of {most:g} MB (limits.file_mb)."
+                )
+            event = FileWritten(
+                id=idempotency_key,
                 expects=expects,
                 path=self.spelling(path),
-                blob=None if data is None else self.bus.log.put_blob(data),
+                blob=None if data is None else self.live.log.put_blob(data),
                 size=len(data or b""),
                 author=author,
                 previous=expects[key],
                 task=task.id if task else None,
                 attempt=task.attempt if task else None,
             )
-            if await self.bus.commit(event):
+            if await self.live.commit(event):
                 return
 
-    async def put(self, path: str, data: bytes | None, author: str, held: dict[str, int] | None = None) -> None:
+    async def put(self, path: str, data: bytes | None, author: str, fence: Fence | None = None) -> None:
         """Make this the file's content, whatever it was."""
 
         async def replace(current: Version | None) -> bytes | None:
@@ -173,23 +177,25 @@ class Files:
                 raise _Unchanged
             return data
 
-        blob = None if data is None else digest(data)
+        blob = None if data is None else blob_id(data)
         with suppress(_Unchanged):
             await replace(await self.latest(path))  # before the checks: a file that stays as it is may be held
-            await self.write(path, replace, author, held=held)
+            await self.write(path, replace, author, fence=fence)
 
     def _declarers(self, path: str) -> list[TaskState]:
-        round = self.bus.board.round
-        return [round.tasks[name] for name in round.declared.get(fold_name(shown(path)), ())] if round else []
+        round = self.live.board.round
+        return [round.tasks[name] for name in round.declared.get(name_key(display_path(path)), ())] if round else []
 
     def _check(self, path: str, task: TaskState | None) -> None:
         if (holder := self.holder(path)) and holder is not task:
-            raise Refused(f"{shown(path)} is held by {holder.member} for task {holder.id}. Write to another file.")
+            raise FileRefused(
+                f"{display_path(path)} is held by {holder.member} for task {holder.id}. Write to another file."
+            )
         if self.keys_below(path) or "/" not in path:
-            raise Refused(f"{shown(path)} is a folder. Name a file in it.")
+            raise FileRefused(f"{display_path(path)} is a folder. Name a file in it.")
         for folder in _folders_above(path):
             if self.version(folder):
-                raise Refused(f"{shown(folder)} is a file, so it cannot hold {shown(path)}.")
+                raise FileRefused(f"{display_path(folder)} is a file, so it cannot hold {display_path(path)}.")
         if self.folder:
             self.folder.check_writable(path)
 
@@ -199,7 +205,7 @@ class Files:
         return known.path if known else path
 
     def _notice(self, event: Event) -> None:
-        if isinstance(event, Written):
+        if isinstance(event, FileWritten):
             self._index(file_key(event.path), event.blob is not None)
 
     def _index(self, key: str, exists: bool) -> None:

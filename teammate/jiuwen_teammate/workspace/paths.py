@@ -5,7 +5,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from jiuwen_bus.values import fold_name
+from jiuwen_bus.errors import PhrasedError
+from jiuwen_bus.types import name_key
 
 SHARED = "team-workspace"
 MEMBERS = "workspaces"
@@ -28,11 +29,11 @@ _KEYS = re.compile(
 )
 
 
-class Refused(Exception):
+class FileRefused(PhrasedError):
     """A file cannot be read or written as asked. The message says what to do instead."""
 
 
-def home(member: str) -> str:
+def member_dir(member: str) -> str:
     return f"{MEMBERS}/{member}_workspace"
 
 
@@ -63,28 +64,28 @@ def relative(path: str) -> str:
     spelled = unicodedata.normalize("NFC", path.strip()).replace("\\", "/")
     plain = posixpath.normpath(spelled or ".")
     if plain.startswith(("/", "../")) or plain == ".." or re.match(r"[A-Za-z]:", plain):
-        raise Refused(f"{path} is outside the workspace. Use a relative path such as artifacts/docs/notes.md.")
+        raise FileRefused(f"{path} is outside the workspace. Use a relative path such as artifacts/docs/notes.md.")
     parts = [] if plain == "." else plain.split("/")
     if len(parts) > 20 or len(plain.encode(errors="replace")) > 700:
-        raise Refused("The path is too long.")
+        raise FileRefused("The path is too long.")
     for part in parts:
         if fault := name_fault(part) or (None if is_versioned(part) else "such files are not kept"):
-            raise Refused(f"`{part}` cannot be part of a path: {fault}.")
+            raise FileRefused(f"`{part}` cannot be part of a path: {fault}.")
     return "/".join(parts[1:] if parts[:1] == [SHARED] else parts)
 
 
 def locate(path: str, member: str | None = None) -> str:
     """The path in the team's folder of what an agent named. `~/` is the member's private folder."""
     spelled = path.strip().replace("\\", "/")
-    if fold_name(spelled).removeprefix("../") in (TEAM_MEMORY.casefold(), "team_memory.md"):
+    if name_key(spelled).removeprefix("../") in (TEAM_MEMORY.casefold(), "team_memory.md"):
         return TEAM_MEMORY
     if member and (spelled == "~" or spelled.startswith("~/")):
-        return f"{home(member)}/{relative(spelled[2:])}".rstrip("/")
+        return f"{member_dir(member)}/{relative(spelled[2:])}".rstrip("/")
     return f"{SHARED}/{relative(spelled)}".rstrip("/")
 
 
-def shown(path: str, member: str | None = None) -> str:
+def display_path(path: str, member: str | None = None) -> str:
     """The reverse of `locate`."""
-    if member and fold_name(path).startswith(fold_name(f"{home(member)}/")):
+    if member and name_key(path).startswith(name_key(f"{member_dir(member)}/")):
         return "~/" + path.split("/", 2)[2]
     return path.removeprefix(f"{SHARED}/")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from jiuwen_teammate.decoding import plain_lines
+from jiuwen_teammate.text.decoding import plain_lines
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",

@@ -8,7 +8,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_teammate.decoding import decode
+from jiuwen_teammate.text.decoding import decode
 from jiuwen_teammate.workspace.paths import SHARED, TEAM_MEMORY
 
 MEMORY_PLACES = (TEAM_MEMORY, f"{SHARED}/{TEAM_MEMORY}", f"{SHARED}/TEAM_MEMORY.md")  # where JiuwenSwarm writes it

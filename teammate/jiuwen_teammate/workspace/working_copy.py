@@ -8,16 +8,16 @@ from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
 
-from jiuwen_bus.log import digest
-from jiuwen_bus.state import Version
-from jiuwen_teammate.workspace.paths import Refused, is_versioned
+from jiuwen_bus.board.state import Version
+from jiuwen_bus.log.log import blob_id
+from jiuwen_teammate.workspace.paths import FileRefused, is_versioned
 
-MOST_FILES = 200
+MAX_FILES = 200
 _DEEPEST = 25
 _CACHE = re.compile(r"__pycache__|\.\w+_cache")
 
 
-def place(folder: int, path: str, data: bytes) -> None:
+def materialize(folder: int, path: str, data: bytes) -> None:
     """Versions have no permissions, so a script is known by its first line."""
     for parent in reversed(PurePosixPath(path).parents[:-1]):
         with suppress(FileExistsError):
@@ -30,14 +30,14 @@ def place(folder: int, path: str, data: bytes) -> None:
 class Changes:
     """How a folder differs from the versions placed in it. No link is followed, at any depth.
 
-    Raises Refused if it is too much to keep.
+    Raises FileRefused if it is too much to keep.
     """
 
     def __init__(self, folder: int, placed: Mapping[str, Version], file_bytes: int, all_bytes: int) -> None:
         self.written: dict[str, bytes] = {}
         self.skipped: dict[str, str] = {}  # with the cause
         self.caches: dict[str, None] = {}  # their names; they are dropped too, and no work is lost with them
-        self._placed, self._file_bytes, self._room = placed, file_bytes, all_bytes
+        self._placed, self._file_bytes, self._bytes_left = placed, file_bytes, all_bytes
         self._found: set[str] = set()
         self._enter(folder, ".", "")
         unknown = tuple(f"{path}/" for path in self.skipped)
@@ -54,8 +54,8 @@ class Changes:
                         self.caches[entry.name] = None
                     else:
                         self.skipped[prefix + entry.name] = f"the workspace keeps no {entry.name}, so it is gone now"
-                    if len(self.written) + len(self.skipped) > MOST_FILES:
-                        raise Refused(f"a command may write {MOST_FILES} files")
+                    if len(self.written) + len(self.skipped) > MAX_FILES:
+                        raise FileRefused(f"a command may write {MAX_FILES} files")
         finally:
             os.close(folder)
 
@@ -79,8 +79,8 @@ class Changes:
 
     def _compare(self, path: str, data: bytes) -> None:
         self._found.add(path)
-        if path not in self._placed or self._placed[path].blob != digest(data):
+        if path not in self._placed or self._placed[path].blob != blob_id(data):
             self.written[path] = data
-            self._room -= len(data)
-            if self._room < 0:
-                raise Refused("the files are too large together")
+            self._bytes_left -= len(data)
+            if self._bytes_left < 0:
+                raise FileRefused("the files are too large together")

@@ -1,0 +1,1 @@
+"""The board: the state of a team, folded from its events."""

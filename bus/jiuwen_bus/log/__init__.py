@@ -1,0 +1,1 @@
+"""The log: one ordered sequence of records, on SQLite or on NATS."""

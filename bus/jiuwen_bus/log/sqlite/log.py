@@ -1,0 +1,149 @@
+"""The log in team.db, shared by the processes of one machine."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Iterable
+
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.log.log import Liveness, Log, Record
+from jiuwen_bus.log.sqlite.database import BATCH, Database, Locked
+from jiuwen_bus.log.sqlite.peers import LocalPeers
+
+LOCK_TIMEOUT_S = 60
+SYNC_DELAY = 0.02
+GATHERING = 0.005
+
+
+class ReadOnlyLog(Log):
+    """team.db on its own. That is all that inspection needs, whichever bus is the team's home."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database.team_id)
+        self.database = database
+        self._followers: dict[str, set[asyncio.Event]] = {}
+        self._listeners: list[Callable[[bytes], None]] = []
+        self._peers = LocalPeers(database.path.parent / ".run", database.team_id, self.process)
+
+    def _write_soon(self) -> None:
+        self._queue.clear()
+        raise TeamError("This log is open for reading only.")
+
+    async def flush(self) -> None:
+        pass
+
+    async def _follow(self, topic: str, after: int) -> AsyncGenerator[list[Record]]:
+        news = asyncio.Event()
+        self._followers.setdefault(topic, set()).add(news)
+        try:
+            while True:
+                news.clear()
+                if batch := self.database.after(topic, after):
+                    after = batch[-1].position
+                    yield batch
+                if len(batch) < BATCH:
+                    await news.wait()
+        finally:
+            self._followers[topic].remove(news)
+            if not self._followers[topic]:
+                del self._followers[topic]
+
+    async def _last(self, topic: str) -> Record | None:
+        return self.database.last(topic)
+
+    async def _at(self, position: int) -> Record:
+        return self.database.at(position)
+
+    def signal(self, data: bytes) -> None:
+        self._heard(data)
+        self._peers.signal(data)
+
+    async def hear(self, listener: Callable[[bytes], None]) -> None:
+        self._listeners.append(listener)
+
+    async def ping(self, process: str) -> Liveness:
+        return await self._peers.ping(process)
+
+    async def close(self) -> None:
+        self._peers.leave()
+        self.database.close()
+
+    def _heard(self, data: bytes) -> None:
+        for listener in self._listeners:
+            listener(data)
+
+
+class EmbeddedLog(ReadOnlyLog):
+    """A commit that somebody waits for is synced. One that nobody does is synced with the next, or a moment later."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._due: asyncio.Handle | None = None
+        self._sync_due: asyncio.Handle | None = None
+        self._must_sync = False
+        self._blocked_since: float | None = None
+
+    @classmethod
+    async def open(cls, database: Database) -> "EmbeddedLog":
+        log = cls(database)
+        database.wait_briefly()
+        await log._peers.join(log._wake, log._heard)
+        return log
+
+    def _write_soon(self) -> None:
+        self._due = self._due or asyncio.get_running_loop().call_soon(self._gather, time.monotonic(), 0, 0)
+
+    def _gather(self, since: float, earlier: int, before: int) -> None:
+        """While records keep coming, a few more turns of the loop make one commit of what would be several."""
+        if len(self._queue) > earlier and time.monotonic() - since < GATHERING:
+            self._due = asyncio.get_running_loop().call_soon(self._gather, since, before, len(self._queue))
+        else:
+            self._commit()
+
+    def _commit(self) -> None:
+        batch, self._queue, self._due = self._queue, [], None
+        sync = self._must_sync or any(pending.stored for pending in batch)
+        try:
+            first = self.database.append([(pending.topic, pending.data) for pending in batch], sync=sync)
+        except TeamError as error:
+            self._blocked_since = self._blocked_since or time.monotonic()
+            if isinstance(error, Locked) and time.monotonic() - self._blocked_since < LOCK_TIMEOUT_S:
+                self._queue, self._due = batch, asyncio.get_running_loop().call_later(0.01, self._commit)
+            else:
+                self._give_up(batch, error)
+            return
+        self._blocked_since, self._must_sync = None, False
+        if not sync:
+            self._sync_due = self._sync_due or asyncio.get_running_loop().call_later(SYNC_DELAY, self._sync)
+        elif self._sync_due:
+            self._sync_due.cancel()
+            self._sync_due = None
+        self._wake({pending.topic for pending in batch})  # first, so that a writer who wakes finds its event folded
+        for position, pending in enumerate(batch, first):
+            if pending.stored and not pending.stored.done():
+                pending.stored.set_result(position)
+        self._peers.wake()
+
+    def _wake(self, topics: Iterable[str] | None = None) -> None:
+        for topic in self._followers if topics is None else topics:
+            for news in self._followers.get(topic, ()):
+                news.set()
+
+    def _sync(self) -> None:
+        self._must_sync = True
+        self._write_soon()
+
+    async def flush(self) -> None:
+        if (self._due or self._sync_due) and not self._failure:
+            self._sync()
+        while self._due:
+            await asyncio.sleep(0.01 if self._blocked_since else 0)
+        if self._failure:
+            raise self._failure
+
+    async def close(self) -> None:
+        try:
+            await self.flush()
+        finally:
+            if self._sync_due:
+                self._sync_due.cancel()
+            await super().close()

@@ -1,0 +1,1 @@
+"""The one client between the front ends and the core."""

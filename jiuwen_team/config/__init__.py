@@ -1,0 +1,1 @@
+"""Settings and arguments, and what they resolve to."""

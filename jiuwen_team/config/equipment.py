@@ -1,0 +1,155 @@
+"""The models, members and tools that a team or a swarm is given, from team.toml and from a program."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.types import MemberProfile, name_key
+from jiuwen_leader.roster import member_name_fault
+from jiuwen_team.config.members import Mcp, Member, ToolLike, tool
+from jiuwen_team.config.settings import Settings, ToolSettings, env_file_values
+from jiuwen_teammate.agent.toolbox import SHELL, Toolbox, ToolSource
+from jiuwen_teammate.models.settings import ModelSettings, resolve
+from jiuwen_teammate.text.names import no_such
+from jiuwen_teammate.text.redaction import Secrets
+from jiuwen_teammate.tools.functions import FunctionTool
+from jiuwen_teammate.tools.mcp import McpServer
+from jiuwen_teammate.tools.shell import Shell
+
+OWN_TOOLS = frozenset(
+    {"read_file", "list_files", "grep", "write_file", "append_file", "edit_file", "search", "fetch", "chart"}
+    | {"complete_task", "fail_task", "review", "send_message", "ask_leader", "handoff"}
+    | {"plan", "answer", "fail_round", "ask_user", "update_memory", SHELL}
+)
+
+
+class Equipment:
+    def __init__(
+        self,
+        settings: Settings,
+        model: str | ModelSettings | None,
+        members: Sequence[Member],
+        tools: Sequence[ToolLike] = (),
+    ) -> None:
+        self.settings = settings
+        self.models = dict(settings.models)
+        self.approvals = {name: table.approval for name, table in settings.tools.items() if table.approval}
+        self.tables = {SHELL: ToolSettings()} | {
+            name: table
+            for name, table in settings.tools.items()
+            if name not in OWN_TOOLS - {SHELL} or table.model_fields_set != {"approval"}
+        }
+        self.functions: dict[str, FunctionTool] = {}
+        self.model = self._model_name(model or settings.model)
+        self.grantable = tuple(dict.fromkeys(map(self._tool_name, [*settings.recruit_tools, *tools])))
+        self.members: dict[str, Member] = {}
+        for member in members:
+            if fault := member_name_fault(member.name):
+                raise UsageError(f"A member cannot be called `{member.name}`: {fault}.")
+            if any(name_key(name) == name_key(member.name) for name in self.members):
+                raise UsageError(f"Two members are called `{member.name}`.")
+            self.members[member.name] = member
+        self.profiles = [self._profile(member) for member in self.members.values()]
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        named = {self.settings.web.api_key_env, *(model.api_key_env for model in self.models.values())}
+        named |= {table.token_env for table in self.tables.values()}
+        return Secrets(os.environ, env_file_values(), {name for name in named if name})
+
+    def toolbox(self) -> Toolbox:
+        """Nothing is started until a member needs it."""
+        return Toolbox({name: self.source(name) for name in (*self.tables, *self.functions)})
+
+    def _profile(self, member: Member) -> MemberProfile:
+        """Only what was given is set, so that AGENT.md can supply the rest."""
+        given: dict[str, Any] = {
+            "role": member.role or None,
+            "instructions": member.instructions or None,
+            "model": self._model_name(member.model),
+            "effort": member.effort,
+            "swarm": bool(member.swarm) or None,
+            "tools": None if member.tools is None else tuple(dict.fromkeys(map(self._tool_name, member.tools))),
+        }
+        return MemberProfile(name=member.name, **{key: value for key, value in given.items() if value is not None})
+
+    def _model_name(self, model: str | ModelSettings | None) -> str | None:
+        if not isinstance(model, ModelSettings):
+            if model:
+                resolve(model, self.models)
+            return model
+        name = model.id if self.models.get(model.id, model) == model else f"{model.id} #{len(self.models)}"
+        self.models[name] = model
+        return name
+
+    def _tool_name(self, given: ToolLike) -> str:
+        if isinstance(given, str):
+            if given not in (known := [*self.tables, *self.functions]):
+                raise UsageError(f"{no_such('tool', given, known)} Define it in a [tools.{given}] table.")
+            return given
+        if isinstance(given, Mcp):
+            if given.name in self.functions or self.tables.setdefault(given.name, given.table) != given.table:
+                raise UsageError(f"The name of the MCP server `{given.name}` is taken. Give it another.")
+            return given.name
+        function = given if isinstance(given, FunctionTool) else tool(given)
+        is_server = (table := self.tables.get(function.name)) and (table.command or table.url)
+        if function.name in OWN_TOOLS or is_server or self.functions.setdefault(function.name, function) != function:
+            raise UsageError(f"The name of the tool `{function.name}` is taken. Give it another: tool(name=…).")
+        return function.name
+
+    def source(self, name: str) -> ToolSource:
+        if name in self.functions:
+            return self.functions[name]
+        table = self.tables[name]
+        options: dict[str, Any] = table.model_dump(include={"approval", "repeatable"}, exclude_unset=True)
+        options |= {"scopes": frozenset(table.scopes)} if table.scopes else {}
+        folder = self.settings.path(".")
+        if name == SHELL and not (table.python or table.command or table.url or table.team):
+            return Shell(folder, table.seconds, table.memory_mb, table.approval, frozenset(table.scopes))
+        if name in OWN_TOOLS:
+            raise UsageError(f"[tools.{name}]: that is a built-in tool, so only `approval` can be set.")
+        if table.command or table.url:
+            where = table.model_dump(include={"command", "url", "env", "token_env"})
+            return McpServer(name, folder, table.seconds, **where, **options)
+        if table.python:
+            function = self._imported(name, table.python)
+            return replace(function if isinstance(function, FunctionTool) else tool(function), name=name, **options)
+        if table.team:
+            from jiuwen_team.team import Team
+
+            return replace(Team(table.team, model=self.model, config=self.settings).as_tool(), name=name, **options)
+        raise UsageError(f"[tools.{name}] needs one of python, command, url and team.")
+
+    def _imported(self, name: str, reference: str) -> Callable[..., Any]:
+        module, _, attribute = reference.rpartition(":")
+        path = self.settings.path(module)
+        folder, module = (path.parent, path.stem) if module.endswith(".py") else (self.settings.path("."), module)
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+        try:
+            function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
+        except Exception as error:
+            raise UsageError(f"[tools.{name}]: cannot load `{reference}` (write module:function): {error}") from error
+        return function
+
+
+def standing_members(settings: Settings) -> list[Member]:
+    """Those of team.toml, but for the ones that stand for the swarm."""
+    return [
+        Member(
+            name,
+            table.role or "",
+            instructions=table.instructions or "",
+            tools=table.tools,
+            model=table.model,
+            effort=table.effort,
+            workspace=table.workspace and settings.path(table.workspace),
+        )
+        for name, table in settings.members.items()
+        if not table.swarm
+    ]

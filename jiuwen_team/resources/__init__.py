@@ -1,0 +1,1 @@
+"""A team's files, memory, skills, sources and reports, as a person reads and changes them."""

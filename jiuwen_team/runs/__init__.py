@@ -1,0 +1,1 @@
+"""Running rounds and swarm threads in this process."""

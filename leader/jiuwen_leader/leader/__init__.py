@@ -1,0 +1,1 @@
+"""The leader agent: its turns, its prompt and its tools."""

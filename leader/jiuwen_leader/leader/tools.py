@@ -1,0 +1,126 @@
+"""The leader's own tools."""
+
+from jiuwen_bus.events import PlanUpdated, QuestionAnswered, QuestionAsked
+from jiuwen_bus.types import LEADER, USER, Report, Task
+from jiuwen_leader.delivery import deliver, deliver_failure
+from jiuwen_leader.plan import BadPlan, Recruit, check_plan, describe_plan
+from jiuwen_leader.roster import create_member_dirs
+from jiuwen_leader.team_skills import load_team_skill
+from jiuwen_teammate.agent.tool import Final, TryAgain, final_tool, tool
+from jiuwen_teammate.agent.work import Work
+from jiuwen_teammate.text.names import match_name
+
+NOBODY = "Nobody is there to answer. Decide yourself, and state your assumption in the answer."
+
+
+@final_tool
+async def plan(
+    work: Work,
+    members: list[Recruit] | None = None,
+    tasks: list[Task] | None = None,
+    cancel: list[str] | None = None,
+    report: Report | None = None,
+    skill: str | None = None,
+) -> str:
+    """Recruit members, and add or cancel tasks. With `report`, code joins section files into one document. `skill`
+    names the team skill that you follow."""
+    return await adopt(work, members or [], tasks or [], cancel or [], report, skill)
+
+
+async def adopt(
+    work: Work, recruits: list[Recruit], tasks: list[Task], cancel: list[str], report: Report | None, skill: str | None
+) -> str:
+    round = work.round
+    try:
+        followed = (
+            await load_team_skill(work.files, name) if (name := round.bound.skill if round.bound else skill) else None
+        )
+    except ValueError as error:
+        raise TryAgain(str(error)) from None
+    roles = followed.recruits if followed else []
+
+    def planned() -> PlanUpdated:
+        if (tasks or report or recruits) and round.plans > (most := work.board.setup.limits.replans):
+            raise TryAgain(f"The plan may be changed {most} times, and has been. Answer with what there is.")
+        try:
+            event = check_plan(work.board, round.tasks, recruits, tasks, cancel, report, roles)
+        except BadPlan as faults:
+            raise TryAgain(
+                f"The plan was refused, and nothing of it was kept:\n{faults}\nSend it again, mended."
+            ) from None
+        grants = any(member.name in work.board.members for member in event.members)
+        if not (event.tasks or event.cancel or grants or event.report not in (None, round.report)):
+            raise TryAgain("That plan changes nothing. Give tasks, or reply in words.")
+        return event
+
+    if work.idempotency_key not in work.board.seen:
+        event = planned()
+        if round.start.review_plan:
+            verdict = await work.ask(USER, f"The plan:\n{describe_plan(event)}", approval=True)
+            if not verdict.approved:
+                raise TryAgain(f"The user did not approve the plan, so nothing of it was kept. {verdict.text}".strip())
+        if followed and not round.bound:
+            await work.live.commit(followed.bound.model_copy(update={"expects": work.fence}))
+        await create_member_dirs(work.files, event.members, followed.instructions if followed else None)
+        await work.commit_once(planned)
+    return Final("The plan is accepted. You will be called when you are needed.")
+
+
+def heard_questions(work: Work) -> list[QuestionAsked]:
+    """The questions that wait for the leader, without those that came after its last prompt."""
+    heard = {notice.about for notice in work.round.inbox[: work.history.inbox_cursor] if notice.kind == "question"}
+    return [asked for asked in work.round.unanswered(LEADER) if asked.id in heard]
+
+
+@final_tool
+async def answer(work: Work, task: str, text: str, approved: bool | None = None) -> str:
+    """Answer the question of a task's teammate. For a request for approval, set `approved`: true accepts what it
+    proposes, even if that is to do nothing."""
+
+    def answered() -> QuestionAnswered:
+        waiting = {asked.task or "": asked for asked in heard_questions(work)}
+        of_member = [name for name, asked in waiting.items() if asked.sender == task and task not in work.round.tasks]
+        name = match_name(task, waiting) or (of_member[0] if len(of_member) == 1 else None)
+        if name is None:
+            raise TryAgain(f"`{task}` is not a task that waits for an answer. Waiting: {', '.join(waiting) or 'none'}.")
+        if waiting[name].approval and approved is None:
+            raise TryAgain("This is a request for approval: set `approved` to true or false.")
+        expects = work.board.expect(f"task:{name}")
+        return QuestionAnswered(expects=expects, question=waiting[name].id, sender=LEADER, text=text, approved=approved)
+
+    await work.commit_once(answered)
+    left = [asked.task or "" for asked in heard_questions(work)]
+    return f"Answered. Still waiting: {', '.join(left)}." if left else Final("Answered.")
+
+
+@final_tool
+async def fail_round(work: Work, reason: str, partial_answer: str = "") -> str:
+    """End the round when the goal is not met, with what could not be done and why. If a useful part was done, put
+    that answer in `partial_answer`, and the round counts as partial. Otherwise it counts as failed."""
+    round = work.round
+
+    def user_has_written() -> bool:
+        return any(notice.sender == USER for notice in round.inbox[work.history.inbox_cursor :])
+
+    if work.idempotency_key in work.board.seen:  # a task is being done again since
+        return Final("The round has ended.")
+    if not reason.strip():
+        raise TryAgain("Give the reason.")
+    if not partial_answer.strip():
+        await deliver_failure(work, reason.strip(), user_has_written)
+    elif round.active:
+        raise TryAgain("Tasks are still running. Wait until they settle, or cancel them with plan.")
+    else:
+        await deliver(work, partial_answer.strip(), user_has_written, lacking=reason.strip())
+    if round.open:
+        raise TryAgain("Not yet: the user has just written. Read that first.")
+    return Final("The round has ended.")
+
+
+@tool
+async def ask_user(work: Work, question: str) -> str:
+    """Ask the user, only when you cannot go on without them."""
+    if not work.runtime.attended and f"{work.idempotency_key}?" not in work.round.questions:
+        return NOBODY
+    reply = await work.ask(USER, question)
+    return reply.text or ("Yes." if reply.approved else "No.")

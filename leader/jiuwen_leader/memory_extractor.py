@@ -1,0 +1,162 @@
+"""After a round, an agent proposes changes to single entries of the team's memory, and code writes the file."""
+
+import logging
+from contextlib import suppress
+from functools import partial
+
+from pydantic import BaseModel, Field
+
+from jiuwen_bus.board.board import file_key
+from jiuwen_bus.board.state import Round, Setback, Version
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.events import MemoryExtracted
+from jiuwen_bus.types import Fence
+from jiuwen_leader.leader.prompt import PROMPTS, show_corrections
+from jiuwen_leader.roster import EXTRACTOR
+from jiuwen_teammate import memory
+from jiuwen_teammate.agent.loop import Agent, take_turn
+from jiuwen_teammate.agent.loop_detector import AgentStuck
+from jiuwen_teammate.agent.steps import History, TurnEnded, steps_topic
+from jiuwen_teammate.agent.tool import Final, Signature, Tool, TryAgain
+from jiuwen_teammate.agent.work import Runtime, Work
+from jiuwen_teammate.budget import BudgetSpent
+from jiuwen_teammate.models.errors import RequestFailed
+from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.prompts import prompt, sections
+from jiuwen_teammate.task.prompt import allowance, text_at
+from jiuwen_teammate.text.tokens import clip
+from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused
+
+logger = logging.getLogger("jiuwen_team")
+
+MAX_TRIES = 5
+
+
+class NewEntry(BaseModel):
+    kind: memory.Kind
+    title: str = Field(min_length=1, max_length=200)
+    text: str = Field(min_length=1, max_length=4000)
+
+
+def round_summary(round: Round, status: str, answer: str) -> str:
+    """The record of a round. It holds what agents and the user said, and no text of a source."""
+    share = max(20, 2500 // max(1, len(round.tasks)))
+    tasks = [
+        f"- {t.id} ({t.member}, {t.status}): {t.spec.title}. {clip(t.summary, min(share, 300))}"
+        + (f" Its reviewer said: {clip(t.verdict, min(share, 150))}" if t.verdict else "")
+        for t in sorted(round.tasks.values(), key=lambda task: task.status == "done")[:200]
+    ]
+    return sections(
+        (f"The goal of round {round.number}", clip(round.goal, 1500)),
+        ("The user's corrections", clip(show_corrections(round), 1500)),
+        ("Failures", clip("\n".join(map(_show_setback, round.setbacks)), 1000)),
+        ("The plan and its results", clip("\n".join(tasks), 3500)),
+        (f"The answer ({status})", clip(answer, 1500)),
+    )
+
+
+def _show_setback(setback: Setback) -> str:
+    task, member, attempt, cause = setback
+    if cause.kind == "rework":
+        return f"{task} was sent back by {cause.source}: {cause.detail}"
+    return f"{task} ({member}), attempt {attempt}: {cause.detail}"
+
+
+async def remember(runtime: Runtime, fence: Fence) -> None:
+    """Extract from each round that is still owed. A failure changes nothing, and waits for the team's next run."""
+    for digest, round in list(runtime.live.board.unremembered.items()):
+        try:
+            await _extract(runtime, fence, digest, round)
+        except (AgentStuck, RequestFailed, TeamError, BudgetSpent, FileRefused) as error:
+            logger.warning("Round %d is not in the team's memory yet, and is tried again next time: %s", round, error)
+
+
+async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> None:
+    done = partial(MemoryExtracted, expects=fence, digest=digest)
+    for attempt in range(MAX_TRIES):
+        history = History(runtime.live.log, steps_topic(round, f"{EXTRACTOR} {digest}", attempt), fence["lead"])
+        await history.load()
+        if not history.resting:
+            break
+    else:
+        logger.warning("Round %d is left out of the team's memory after %d tries.", round, MAX_TRIES)
+        await runtime.live.commit(done())
+        return
+    work = Work(runtime, EXTRACTOR, await runtime.model_of(EXTRACTOR), history, fence)
+    await work.files.latest(TEAM_MEMORY)
+    read = work.board.expect(file_key(TEAM_MEMORY))
+    entries = memory.parse(await text_at(work, TEAM_MEMORY))
+
+    async def update(work: Work, arguments: Json) -> str:
+        await _apply(work, round, **_UPDATE.bind(arguments))
+        await work.live.commit(done())
+        return Final("The memory is updated.")
+
+    async def nothing_to_keep(work: Work, text: str) -> None:
+        await work.live.commit(done())
+
+    small = work.model.small
+    if not history.steps:
+        record = clip(
+            (await runtime.live.log.get_blob(digest)).decode(), 350 if small else work.model.max_input_tokens // 2
+        )
+        known = memory.recall(entries, record, allowance(work, 3000))
+        system = prompt("small_extractor" if small else "extractor", PROMPTS)
+        history.begin(system, sections(("The memory now", known), record), read=read)
+    purpose = "Add entries, and remove entries by their titles."
+    tool = Tool("update_memory", purpose, lambda: _UPDATE.schema, update, ends_turn=True, effects_are_logged=True)
+    tool = tool.narrowed(_one_short_entry) if small else tool
+    try:
+        await take_turn(Agent(work, [tool], nothing_to_keep, must_call=True))
+    except (AgentStuck, RequestFailed):
+        history.add(TurnEnded())  # the next try starts afresh
+        raise
+
+
+async def _apply(work: Work, round: int, add: list[NewEntry] | None = None, remove: list[str] | None = None) -> None:
+    """What a person added, changed or forgot while the model was thinking stands."""
+
+    def changed(touched: set[memory.Entry], text: str) -> str:
+        entries, keys = memory.parse(text), {entry.key for entry in touched}
+        forgotten = {title for _, title in keys - {entry.key for entry in entries}}
+        proposed = {memory.key_of(entry.kind, entry.title): entry for entry in add or ()}
+        added = {key: e for key, e in proposed.items() if key not in keys and key[1] not in forgotten}
+        gone = [entry for entry in entries if entry.key in added]
+        for title in remove or ():
+            named = memory.titled(entries, title)
+            if len(kinds := {entry.kind for entry in named}) > 1:
+                raise TryAgain(f"Several entries are titled {title}. Write its kind first: [{min(kinds)}] {title}")
+            gone += [entry for entry in named if entry.key not in keys]
+        return memory.change(text, [(e.kind, e.title, e.text) for e in added.values()], gone, f"round {round}")
+
+    async def edited(current: Version | None) -> bytes:
+        return await work.files.edited(partial(changed, await _touched(work)), current, convert=True)
+
+    if add or remove:
+        await work.files.write(TEAM_MEMORY, edited, EXTRACTOR, fence=work.fence, idempotency_key=work.idempotency_key)
+
+
+async def _touched(work: Work) -> set[memory.Entry]:
+    """The entries that have come, changed or gone since the extractor was shown the memory."""
+    shown = work.history.read.get(file_key(TEAM_MEMORY), work.board.version(file_key(TEAM_MEMORY)))
+    states: list[set[memory.Entry]] = []
+    async for version in work.files.history(TEAM_MEMORY):
+        with suppress(FileRefused):
+            states.append({entry._replace(lines=range(0)) for entry in memory.parse(await work.files.text(version))})
+        if version.position <= shown:
+            break
+    else:
+        states.append(set())
+    return set.union(*states) - set.intersection(*states) if states else set()
+
+
+_UPDATE = Signature(_apply, skip={"work", "round"})
+
+
+def _one_short_entry(schema: Json) -> None:
+    del schema["properties"]["remove"]
+    schema["required"] = ["add"]
+    schema["properties"]["add"] |= {"minItems": 1, "maxItems": 1}
+    fields = schema["properties"]["add"]["items"]["properties"]
+    fields["kind"]["enum"] = ["context"]
+    fields["title"]["maxLength"], fields["text"]["maxLength"] = 80, 400

@@ -1,0 +1,1 @@
+"""Checking claims against the passages that they cite, and numbering citations."""

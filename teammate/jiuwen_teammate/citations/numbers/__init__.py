@@ -1,0 +1,1 @@
+"""Reading figures, dates and units in text."""

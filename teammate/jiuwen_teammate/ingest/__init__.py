@@ -1,0 +1,1 @@
+"""Turning files and pages into passages."""

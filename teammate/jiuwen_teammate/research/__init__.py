@@ -1,1 +1,0 @@
-"""Sources and their passages, the web, citations and charts."""

@@ -1,1 +1,0 @@
-"""Citations: checking claims against their passages, and numbering them."""

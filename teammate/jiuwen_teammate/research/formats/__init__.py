@@ -1,1 +1,0 @@
-"""One reader for each family of file formats. Each imports its library on first use."""

@@ -1,1 +1,0 @@
-"""Searching the web and fetching from it."""

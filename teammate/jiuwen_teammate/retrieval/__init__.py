@@ -1,0 +1,1 @@
+"""Finding passages, and the ledger of those that were retrieved."""

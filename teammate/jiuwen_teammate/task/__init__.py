@@ -1,0 +1,1 @@
+"""Claiming a task, and one attempt at it."""

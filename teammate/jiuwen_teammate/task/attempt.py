@@ -1,0 +1,110 @@
+"""One claim's work on one task."""
+
+import logging
+from functools import partial
+
+from jiuwen_bus.board.state import TaskState
+from jiuwen_bus.errors import TeamError
+from jiuwen_bus.events import new_id
+from jiuwen_bus.types import Fence, Task
+from jiuwen_teammate.agent.compaction import truncate_with_pointer
+from jiuwen_teammate.agent.loop import Agent, take_turn
+from jiuwen_teammate.agent.loop_detector import AgentStuck
+from jiuwen_teammate.agent.steps import History, steps_topic
+from jiuwen_teammate.agent.tool import Tool, TryAgain
+from jiuwen_teammate.agent.work import Runtime, Work
+from jiuwen_teammate.budget import BudgetSpent
+from jiuwen_teammate.models.errors import RequestFailed
+from jiuwen_teammate.prompts import prompt, sections
+from jiuwen_teammate.retrieval.library import show_passages
+from jiuwen_teammate.task import prompt as briefing
+from jiuwen_teammate.text.language import is_chinese
+from jiuwen_teammate.tools.completion import complete, complete_task, fail, fail_task, review
+from jiuwen_teammate.tools.files import READING, WRITING
+from jiuwen_teammate.tools.messaging import ask_leader, send_message
+from jiuwen_teammate.tools.research import chart, research_tools
+from jiuwen_teammate.tools.section import passages_for, section_tool
+
+logger = logging.getLogger("jiuwen_team")
+
+
+def task_topic(round: int, task: str, attempt: int, *, reviewing: bool = False) -> str:
+    return steps_topic(round, f"{'review' if reviewing else 'task'} {task}", attempt)
+
+
+async def work_on(runtime: Runtime, task: TaskState, member: str, fence: Fence) -> None:
+    """Carry the task's attempt, or its review, on from its last step. Raises Lost once the claim has passed on."""
+    reviewing = task.status == "review"
+    topic = task_topic(runtime.live.board.current.number, task.id, task.attempt, reviewing=reviewing)
+    history = History(runtime.live.log, topic, max(fence.values()))
+    if task.resumed:
+        await history.load()
+    work = Work(runtime, member, await runtime.model_of(member), history, fence, task, idempotency_key=new_id())
+    try:
+        if delegate := None if reviewing else runtime.delegates.get(member):
+            await delegate(work)
+        else:
+            await take_turn(await (_reviewer if reviewing else _teammate)(work, task))
+    except (AgentStuck, RequestFailed) as error:
+        await fail(work, f"{'the review failed: ' * reviewing}{error}")
+    except (TeamError, BudgetSpent):
+        raise
+    except Exception as error:  # a fault of ours, which every resume would meet again
+        logger.exception("Task %s met a fault: %r", task.id, error)
+        await fail(work, runtime.secrets.hide(f"the program met a fault: {error!r}"))
+
+
+async def _granted(work: Work) -> list[Tool]:
+    profile = work.board.members.get(work.member)
+    return await work.runtime.toolbox.granted(profile.tools if profile else ())
+
+
+async def _teammate(work: Work, task: TaskState) -> Agent:
+    history, granted = work.history, await _granted(work)
+
+    async def inbox() -> None:
+        if unread := task.inbox[history.inbox_cursor :]:
+            text = truncate_with_pointer(work, briefing.show_notices(unread), work.model.max_input_tokens // 4)
+            history.tell(text, heard=history.inbox_cursor + len(unread))
+
+    if work.model.small and not granted and _is_section(task.spec):
+        return Agent(work, [await _brief_small_writer(work, task)], complete, inbox, must_call=True)
+    if not history.steps:
+        history.begin(await briefing.shared_briefing(work, "teammate"), await briefing.task_briefing(work, task))
+    tools = [*READING, *WRITING, complete_task, fail_task]
+    if not work.model.small:
+        tools += [send_message, ask_leader, *research_tools(work), chart]
+    elif task.spec.approval:
+        tools.append(ask_leader)
+    return Agent(work, [*tools, *granted], complete, inbox, partial(briefing.todo, work))
+
+
+def _is_section(spec: Task) -> bool:
+    return len(spec.outputs) == 1 and spec.outputs[0].endswith(".md") and not spec.depends_on and not spec.approval
+
+
+async def _brief_small_writer(work: Work, task: TaskState) -> Tool:
+    if not work.history.steps:
+        passages = show_passages(await passages_for(work, task.spec))
+        system = sections(
+            prompt("small_writer"), "用中文写。" * is_chinese(work.round.goal), await briefing.team_memory(work)
+        )
+        work.history.begin(
+            system, sections(("Passages", passages), ("Your section", task.spec.description), briefing.retry_note(task))
+        )
+    return section_tool(work.history, is_chinese(work.round.goal))
+
+
+async def _reviewer(work: Work, task: TaskState) -> Agent:
+    async def not_a_review(work: Work, text: str) -> None:
+        raise TryAgain("Give your verdict by calling review.")
+
+    if not work.history.steps:
+        text = sections(
+            await briefing.identity(work, task.spec.title),
+            ("The task to review", briefing.show_task(task)),
+            ("Its result", briefing.show_result(task)),
+            ("Why it was done again; check that this is dealt with", briefing.retry_note(task)),
+        )
+        work.history.begin(await briefing.shared_briefing(work, "reviewer"), text)
+    return Agent(work, [*READING, *research_tools(work), review, *await _granted(work)], not_a_review, must_call=True)
