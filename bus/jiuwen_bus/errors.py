@@ -23,6 +23,9 @@ class PhrasedError(Exception):
     def __str__(self) -> str:
         return str(self.phrase)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 class TeamError(PhrasedError):
     """Something outside the program failed: a bus, a disk, a provider."""

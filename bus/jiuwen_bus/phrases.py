@@ -38,7 +38,7 @@ def phrase(code: str, /, *, remedy: str | None = None, **values: object) -> Phra
 def as_phrase(value: object) -> Phrase:
     """Return a phrase or an error's own phrase. Anything else is text that no catalog has, such as a model's."""
     own = getattr(value, "phrase", value)
-    return own if isinstance(own, Phrase) else Phrase("common.text", {"text": str(value)})
+    return own if isinstance(own, Phrase) else phrase("common.text", text=str(value))
 
 
 def _storable(value: object) -> Any:

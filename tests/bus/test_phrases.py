@@ -17,7 +17,9 @@ SOURCES = [
     file for floor in ("bus", "teammate", "leader", "jiuwen_team") for file in sorted((ROOT / floor).rglob("*.py"))
 ]
 NODES = [(file, node) for file in SOURCES for node in ast.walk(ast.parse(file.read_text("utf-8")))]
-CODE = re.compile(rf"({'|'.join(file.stem for file in CATALOG.glob('*.toml'))})\.[a-z_0-9]+")
+CODE = re.compile(
+    rf"({'|'.join(file.stem for file in CATALOG.glob('*.toml'))})\.[a-z_0-9]*[a-z0-9]"
+)  # not the start of an f-string
 FILE_NAME = re.compile(r".*\.(db|toml|js|json|md|css|html|typ|png|pdf|lock)")
 
 
