@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from jiuwen_bus.types import Limits, Report, Task, Usage
     from jiuwen_team.config.members import Mcp, Member, tool
     from jiuwen_team.runs.job import Job
-    from jiuwen_team.swarm import Swarm, SwarmReply
+    from jiuwen_team.runs.swarm import SwarmReply
+    from jiuwen_team.swarm import Swarm
     from jiuwen_team.team import Team
     from jiuwen_team.views.result import Result
     from jiuwen_teammate.agent.tool import TryAgain
@@ -35,20 +36,24 @@ __all__ = [
     "tool",
 ]
 
-_MODULES = (
-    "jiuwen_bus.errors",
-    "jiuwen_bus.types",
-    "jiuwen_bus.events",
-    "jiuwen_team.config.members",
-    "jiuwen_teammate.agent.tool",
-    "jiuwen_team.team",
-    "jiuwen_team.swarm",
-)
+_MODULES = {
+    "jiuwen_bus.errors": ("TeamError", "UsageError"),
+    "jiuwen_bus.events": ("Event",),
+    "jiuwen_bus.types": ("Limits", "Report", "Task", "Usage"),
+    "jiuwen_team.config.members": ("Mcp", "Member", "tool"),
+    "jiuwen_team.runs.job": ("Job",),
+    "jiuwen_team.runs.swarm": ("SwarmReply",),
+    "jiuwen_team.swarm": ("Swarm",),
+    "jiuwen_team.team": ("Team",),
+    "jiuwen_team.views.result": ("Result",),
+    "jiuwen_teammate.agent.tool": ("TryAgain",),
+    "jiuwen_teammate.models.settings": ("ModelSettings",),
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use, so that commands which only inspect start quickly."""
-    for module in map(import_module, _MODULES if name in __all__ else ()):
-        if hasattr(module, name):
-            return getattr(module, name)
+    """Import a name on its first use, so that commands which only inspect a team start quickly."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(module), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,40 +1,48 @@
 """The Python interface to a team."""
 
-import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
-from jiuwen_bus.connect import DATABASE, bus_url_of, move
-from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import Phrase
 from jiuwen_bus.privacy import ROOT
-from jiuwen_bus.types import Limits
-from jiuwen_bus.urls import public_address
-from jiuwen_leader import steering
-from jiuwen_leader.lease import acquire_lease, hold_lease, require_free_lease
-from jiuwen_leader.requests import Decision
-from jiuwen_team.config.equipment import Equipment, standing_members
-from jiuwen_team.config.members import Member, ToolLike, tool
-from jiuwen_team.config.paths import connected, inspected, team_folder
-from jiuwen_team.config.settings import Settings, load_settings, validated
+from jiuwen_bus.types import Limits, Report, Task
+from jiuwen_team.client import Decision, RunRequest, TeamClient, person_at
+from jiuwen_team.config.members import Member, ToolLike
+from jiuwen_team.config.options import PathLike, TeamOptions
+from jiuwen_team.config.resolve import stated_limits
+from jiuwen_team.config.settings import Settings
 from jiuwen_team.runs.job import Job
-from jiuwen_team.runs.request import RunRequest
-from jiuwen_team.views.result import Result, result_of
+from jiuwen_team.runs.nesting import team_tool
+from jiuwen_team.views.result import Result
 from jiuwen_teammate.concurrency import run_to_end
 from jiuwen_teammate.models.settings import ModelSettings
 from jiuwen_teammate.tools.functions import FunctionTool
 
-PathLike = str | os.PathLike[str]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+PROGRAM = person_at("python")
 
 
-def limits_from(settings: Settings, limits: Limits | Mapping[str, Any] | None) -> Limits:
-    given = limits.model_dump(exclude_unset=True) if isinstance(limits, Limits) else dict(limits or {})
-    return validated(Limits, settings.limits.model_dump(exclude_unset=True) | given, "Limits: ")
+def blocking(method: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """Make the twin of a coroutine method that waits for its result. It also works in a notebook."""
+
+    @wraps(method)
+    def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+        return run_to_end(method(*args, **kwargs))
+
+    return twin
 
 
 class Team:
-    """Arguments overrule team.toml. `tools` are those that the leader may grant to the members that it recruits."""
+    """A leader and its teammates, with a workspace and a memory that last from round to round.
+
+    The arguments overrule team.toml. `tools` are those that the leader may grant to the members that it recruits.
+    """
 
     def __init__(
         self,
@@ -46,72 +54,134 @@ class Team:
         members: Sequence[Member] = (),
         tools: Sequence[ToolLike] = (),
         web: bool | None = None,
-        limits: Limits | Mapping[str, Any] | None = None,
+        limits: Limits | Mapping[str, float] | None = None,
         parallel: int | None = None,
         temporary: bool = False,
         config: PathLike | Settings | None = None,
         root: PathLike = ROOT,
     ) -> None:
-        settings = config if isinstance(config, Settings) else load_settings(Path(config) if config else None)
-        self.root, self.folder = Path(root).absolute(), team_folder(root, name, temporary)
-        self.name, self.temporary = self.folder.name, temporary
-        self.bus = bus or settings.bus
-        self.shown: set[str] = set()  # the requests that the program has had, from `status` or a job's `events`
-        self.web = web
-        self.sources = [
-            *(source if "://" in source else settings.path(source) for source in settings.sources),
-            *([sources] if isinstance(sources, str | os.PathLike) else sources),
-        ]
-        self.limits = limits_from(settings, limits)
-        if parallel is not None:
-            self.limits = limits_from(settings, self.limits.model_dump(exclude_unset=True) | {"parallel": parallel})
-        standing = [*standing_members(settings), *_swarm_members(settings, model)]
-        named = {member.name for member in members}
-        self.equipment = Equipment(settings, model, [*(m for m in standing if m.name not in named), *members], tools)
+        options = TeamOptions(
+            model=model,
+            bus=bus,
+            sources=[sources] if isinstance(sources, str | os.PathLike) else sources,
+            members=members,
+            tools=tools,
+            web=web,
+            limits=limits if parallel is None else stated_limits(limits) | {"parallel": parallel},
+            temporary=temporary,
+            config=config,
+            root=Path(root).absolute(),
+        )
+        self._client = TeamClient(name, options.loaded(), PROGRAM)
+        self._client.check()
+        self._seen: set[str] = set()  # the requests that the program has had, from `status` or a job's `events`
 
-    def start(self, goal: str | None = None, **options: Any) -> Job:
-        """`async with team.start(goal) as job`. With no goal, the unfinished round goes on.
+    @property
+    def name(self) -> str:
+        """The team's name, as its folder spells it."""
+        return self._client.name
 
-        Options: `tasks` and `report` (skip planning), `skill`, `review_plan`, `attended` (the program answers the
-        leader's questions), `take_over`, `background`, `budget` (`tokens`, `cost_usd` and `minutes` for this round).
+    @property
+    def folder(self) -> Path:
+        """The folder with the team's log, workspace and memory."""
+        return self._client.folder
+
+    def start(
+        self,
+        goal: str | None = None,
+        *,
+        tasks: Sequence[Task] = (),
+        report: Report | None = None,
+        skill: str | None = None,
+        background: str = "",
+        budget: Mapping[str, float] | None = None,
+        review_plan: bool = False,
+        attended: bool = False,
+        take_over: bool = False,
+    ) -> Job:
+        """Return a job, for `async with team.start(goal) as job`. With no goal, the unfinished round goes on.
+
+        `tasks` and `report` are a plan of your own. `skill` names the team skill to follow, and `background` is text
+        for the leader. `budget` holds `tokens`, `cost_usd` and `minutes` for this round alone. With `review_plan`, the
+        plan waits for approval. With `attended`, the leader may ask your program questions. `take_over` takes the lead
+        from a process that is still alive.
         """
-        return Job(self, RunRequest(goal, **options))
+        request = RunRequest(
+            goal,
+            tasks=tasks,
+            report=report,
+            skill=skill,
+            background=background,
+            budget=budget or {},
+            review_plan=review_plan,
+            attended=attended,
+            take_over=take_over,
+        )
+        return self._client.job_for(request, self._seen)
 
-    async def run(self, goal: str, **options: Any) -> Result:
-        async with self.start(goal, **options) as job:
-            return await job.result()
+    async def run(
+        self,
+        goal: str,
+        *,
+        tasks: Sequence[Task] = (),
+        report: Report | None = None,
+        skill: str | None = None,
+        background: str = "",
+        budget: Mapping[str, float] | None = None,
+        review_plan: bool = False,
+        attended: bool = False,
+        take_over: bool = False,
+    ) -> Result:
+        """Take a goal to its answer. The other arguments are those of `start`."""
+        job = self.start(
+            goal,
+            tasks=tasks,
+            report=report,
+            skill=skill,
+            background=background,
+            budget=budget,
+            review_plan=review_plan,
+            attended=attended,
+            take_over=take_over,
+        )
+        return await _result_of(job)
 
-    async def resume(self, **options: Any) -> Result:
-        async with self.start(**options) as job:
-            return await job.result()
+    async def resume(
+        self, *, budget: Mapping[str, float] | None = None, attended: bool = False, take_over: bool = False
+    ) -> Result:
+        """Carry the unfinished round on. If there is none, return the last round's result."""
+        return await _result_of(self.start(budget=budget, attended=attended, take_over=take_over))
 
-    async def redo(self, task: str, feedback: str = "", **options: Any) -> Result:
-        """Do a finished task of the last round again, and then only what depends on it."""
-        return await self.resume(redo=(task, feedback), **options)
+    async def redo(
+        self,
+        task: str,
+        feedback: str = "",
+        *,
+        budget: Mapping[str, float] | None = None,
+        attended: bool = False,
+        take_over: bool = False,
+    ) -> Result:
+        """Do a finished task of the last round again, and then only what depends on it.
 
-    def run_sync(self, goal: str, **options: Any) -> Result:
-        return run_to_end(self.run(goal, **options))
+        If another process leads the round, that one does the work, and this waits for it.
+        """
+        request = RunRequest(redo=task, feedback=feedback, budget=budget or {}, attended=attended, take_over=take_over)
+        outcome = await self._client.submit(request)
+        return (await self._client.wait()).result() if isinstance(outcome, Phrase) else await _result_of(outcome)
 
-    def resume_sync(self, **options: Any) -> Result:
-        return run_to_end(self.resume(**options))
-
-    def redo_sync(self, task: str, feedback: str = "", **options: Any) -> Result:
-        return run_to_end(self.redo(task, feedback, **options))
+    run_sync = blocking(run)
+    resume_sync = blocking(resume)
+    redo_sync = blocking(redo)
 
     async def status(self) -> Result | None:
-        """The latest round, with no model and no server."""
-        if not (self.folder / DATABASE).exists():
-            return None
-        async with inspected(self.folder) as bus:
-            result = result_of(bus.board, self.folder) if bus.board.round else None
-        self.shown.update(waiting.request for waiting in (result.requests if result else ()))
-        return result
+        """Return the latest round, or None if there has been none. It needs no model and no server."""
+        view = await self._client.latest()
+        self._seen.update(waiting.request for waiting in (view.requests if view else ()))
+        return view.result() if view else None
 
     async def send(self, text: str, *, request: str | None = None) -> str:
-        """This and the next three steer a round that any process leads."""
-        shown = set(self.shown)
-        async with connected(self.folder, self.bus) as bus:
-            return await steering.send(bus, text, request, shown)
+        """Send a correction to the leader or to `@member`, or answer a question, whoever leads the round."""
+        return str(await self._client.send(text, request, set(self._seen)))
 
     async def approve(
         self,
@@ -121,50 +191,27 @@ class Team:
         *,
         request: str | None = None,
     ) -> str:
-        return await self._decide(Decision(True, text, request, task, arguments, set(self.shown)))
+        """Allow what waits, with other `arguments` if they are given. `request` makes sure that nothing else is."""
+        return str(await self._client.answer(Decision(True, text, request, task, arguments, set(self._seen))))
 
     async def deny(self, text: str = "", task: str | None = None, *, request: str | None = None) -> str:
-        return await self._decide(Decision(False, text, request, task, shown=set(self.shown)))
-
-    async def _decide(self, decision: Decision) -> str:
-        async with connected(self.folder, self.bus) as bus:
-            return await steering.decide(bus, decision)
+        """Refuse what waits, and say why."""
+        return str(await self._client.answer(Decision(False, text, request, task, seen=set(self._seen))))
 
     async def stop(self) -> str:
-        async with connected(self.folder, self.bus) as bus:
-            return await steering.stop(bus)
+        """Give the round up, and keep what it has done."""
+        return str(await self._client.stop())
 
     async def move(self, to: str, *, from_copy: bool = False) -> None:
         """Make another bus the team's home. `from_copy` does without the old one, which may hold newer events."""
-        old = bus_url_of(self.folder)
-        if not from_copy and old != public_address(to):
-            async with connected(self.folder) as bus:
-                free = await require_free_lease(bus, self.name, take_over=False)
-                if bus.board.lead:  # a dead leader's workers must stop first
-                    async with hold_lease(bus, await acquire_lease(bus, self.name, free, bus.board.setup, [])):
-                        pass
-        if not old:
-            raise UsageError(f"There is no team `{self.name}` here.")
-        await move(self.folder, to, from_copy=from_copy)
-        self.bus = to
+        await self._client.maintenance.move(to, from_copy=from_copy)
+        self._client = TeamClient(self.name, replace(self._client.options, bus=to), PROGRAM)
 
     def as_tool(self, name: str = "ask_team") -> FunctionTool:
-        """A tool with which an agent, such as a swarm's, gives this team a goal and gets its answer."""
-        turn = asyncio.Lock()
-
-        async def ask_team(goal: str) -> str:
-            """Give a goal that needs research or long work to a team, and get its answer."""
-            async with turn:
-                result = await self.run(goal)
-            files = "".join(f"\n- {path}" for path in result.artifacts)
-            return f"The team's round is {result.status}. {result.reason}\n{result.answer}{files}"
-
-        return tool(ask_team, name=name, repeatable=True)  # the same goal again resumes the round
+        """Return a tool with which an agent, such as a swarm's, gives this team a goal and gets its answer."""
+        return team_tool(self._client.config, name)
 
 
-def _swarm_members(settings: Settings, model: str | ModelSettings | None) -> list[Member]:
-    if not (tables := {name: table for name, table in settings.members.items() if table.swarm}):
-        return []
-    from jiuwen_team.swarm import Swarm
-
-    return [Member(name, table.role or "", swarm=Swarm(model=model, config=settings)) for name, table in tables.items()]
+async def _result_of(job: Job) -> Result:
+    async with job:
+        return await job.result()

@@ -37,3 +37,7 @@ class UsageError(TeamError):
     """The call or the settings are wrong."""
 
     exit_status = 2
+
+
+class NotFound(UsageError):
+    """The team, file or thread that was named does not exist."""

@@ -1,8 +1,11 @@
 """The version of the stored format, and telling a newer release's records from damaged ones."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
 
 from jiuwen_bus.errors import TeamError
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 FORMAT = 2
 # What pydantic says of a field, a kind or a choice that it does not know.
@@ -20,12 +23,12 @@ def check_format(found: str, where: object) -> int:
     return int(found)
 
 
-def is_newer(error: ValidationError) -> bool:
+def is_newer(error: "ValidationError") -> bool:
     """Return whether a record was refused only for holding something that this release does not know."""
     return all(fault["type"] in _UNKNOWN for fault in error.errors())
 
 
-def unreadable(error: ValidationError, position: int) -> TeamError:
+def unreadable(error: "ValidationError", position: int) -> TeamError:
     """Return the error for a record of the log that does not fit its model."""
     if is_newer(error):
         return NewerFormat("log.newer_record", remedy="upgrade", position=position)

@@ -13,6 +13,7 @@ from string import Formatter
 from typing import Any, Literal
 
 CATALOG = Path(__file__).parent / "catalog"
+_SENTENCES = "sentences"
 
 Language = Literal["en", "zh"]
 FrontEnd = Literal["plain", "cli", "chat"]  # the web page, the HTTP API and Python are plain: they name no command
@@ -37,8 +38,14 @@ def phrase(code: str, /, *, remedy: str | None = None, **values: object) -> Phra
 
 def as_phrase(value: object) -> Phrase:
     """Return a phrase or an error's own phrase. Anything else is text that no catalog has, such as a model's."""
-    own = getattr(value, "phrase", value)
+    own = value.args[0] if isinstance(value, BaseException) and len(value.args) == 1 else value
+    own = getattr(value, "phrase", own)
     return own if isinstance(own, Phrase) else phrase("common.text", text=str(value))
+
+
+def sentences(*parts: Phrase | str | None) -> Phrase:
+    """Make one phrase of several sentences, without the empty ones."""
+    return Phrase(_SENTENCES, {"parts": [part for part in parts if part]})
 
 
 def _storable(value: object) -> Any:
@@ -62,7 +69,8 @@ def topic(name: str) -> dict[str, Any]:
 class Voice(Formatter):
     """How one front end speaks to one reader.
 
-    An entry is a format string. `{count:task|tasks}` chooses by number, and a list is joined with commas.
+    An entry is a format string. `{count:task|tasks}` chooses by number. A list is joined with commas, or with what
+    follows the colon: `{parts:; }`.
     """
 
     language: Language = "en"
@@ -75,6 +83,8 @@ class Voice(Formatter):
     def say(self, what: object) -> str:
         """Word a phrase or an error, followed by its remedy."""
         said = as_phrase(what)
+        if said.code == _SENTENCES and isinstance(parts := said.values["parts"], list):
+            return self.join(*map(self.say, parts))
         codes = [said.code, f"remedy.{said.remedy}"] if said.remedy else [said.code]
         return self.join(*(self._fill(code, said.values) for code in codes))
 
@@ -90,8 +100,8 @@ class Voice(Formatter):
             one, _, many = format_spec.partition("|")
             return one if value == 1 else many
         if isinstance(value, list):
-            return ("、" if self.language == "zh" else ", ").join(self.say(item) for item in value)
-        return self.say(value) if isinstance(value, Phrase) else format(value, format_spec)
+            return (format_spec or ("、" if self.language == "zh" else ", ")).join(self.say(item) for item in value)
+        return format(self.say(value) if isinstance(value, Phrase) else value, format_spec)
 
     def _fill(self, code: str, values: dict[str, Any]) -> str:
         name, _, key = code.partition(".")

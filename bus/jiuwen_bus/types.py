@@ -1,7 +1,8 @@
 """The values that events carry."""
 
+import json
 import unicodedata
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -141,3 +142,19 @@ class Finding(Value):
     call: str
     text: str
     passed_on: bool = False  # it was made in the same reply as the handoff
+
+
+class TextDelta(NamedTuple):
+    """A piece of a reply that is being written. It is sent to whoever listens, and never stored."""
+
+    member: str
+    task: str | None
+    step: int
+    text: str
+
+    def encode(self) -> bytes:
+        return json.dumps(self._asdict()).encode()
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        return cls(**json.loads(data))

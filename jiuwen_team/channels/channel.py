@@ -5,23 +5,30 @@ import logging
 from contextlib import AsyncExitStack
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from time import monotonic
-from typing import Any
 
-from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_bus.extras import needs_extra
-from jiuwen_bus.privacy import ROOT
+from jiuwen_team.basics import (
+    TeamError,
+    UsageError,
+    Voice,
+    as_phrase,
+    first_of,
+    in_thread,
+    language_of,
+    needs_extra,
+    phrase,
+)
 from jiuwen_team.channels.delivery_store import DeliveryStore
 from jiuwen_team.channels.outbox import Outbox, RateLimiter, backoff
 from jiuwen_team.channels.platform import Attachment, Incoming, PlatformError, RetryLater, Unauthorized
 from jiuwen_team.channels.redaction import hidden_from_logs, read_secrets, variables_of
 from jiuwen_team.channels.surface import ChatSurface
-from jiuwen_team.chat.commands import is_urgent
+from jiuwen_team.chat.commands import handle, is_urgent
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.chat.state import CHATS, all_states
+from jiuwen_team.client import Teams, person_at
 from jiuwen_team.config.channels import ChannelSettings
-from jiuwen_teammate.concurrency import first_of, in_thread
+from jiuwen_team.config.language import chosen_language
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -29,13 +36,14 @@ _STEADY_SECONDS = 30  # a connection that lasted so long was sound
 _COMMAND_TIMEOUT_S = 0.5  # seconds that a command waits for the messages before it
 
 
-async def serve_channels(options: dict[str, Any]) -> None:
-    tables = {name: table for name, table in options["config"].channels if table}
+async def run_channels(teams: Teams) -> None:
+    """Serve the channels of the settings for ever. If they name none, return."""
+    tables = {name: table for name, table in teams.options.settings.channels if table}
     if not tables:
         return
     secrets = {name: read_secrets(name, table) for name, table in tables.items()}
     hidden = [secret for own in secrets.values() for secret in own.values()]
-    root, channels = Path(options.get("root", ROOT)).absolute(), []
+    root, channels = teams.options.root, []
     async with AsyncExitStack() as stack:
         stack.enter_context(hidden_from_logs(hidden))
         for name, table in tables.items():
@@ -43,15 +51,15 @@ async def serve_channels(options: dict[str, Any]) -> None:
                 module = await in_thread(partial(import_module, f"jiuwen_team.channels.{name}"))
             platform = getattr(module, name.title())(table.base_url.rstrip("/"), **secrets[name])
             outbox = Outbox(name, platform, DeliveryStore(root / CHATS / f"{name}.db"), hidden)
-            channels.append(channel := Channel(outbox, table, options | {"root": root}))
+            channels.append(channel := Channel(outbox, table, teams))
             stack.push_async_callback(channel.close)
             await channel.check()
         await first_of(*(channel.run() for channel in channels))
 
 
 class Channel:
-    def __init__(self, outbox: Outbox, settings: ChannelSettings, options: dict[str, Any]) -> None:
-        self._outbox, self._settings, self._options = outbox, settings, options
+    def __init__(self, outbox: Outbox, settings: ChannelSettings, teams: Teams) -> None:
+        self._outbox, self._settings, self._teams = outbox, settings, teams
         self._name, self._platform = outbox.name, outbox.platform
         self._chats: dict[str, Conversation] = {}
         self._handling: dict[asyncio.Task[None], str] = {}
@@ -59,7 +67,7 @@ class Channel:
         self._is_open = False  # Slack gives about one connection's address a minute, so the check's is used
 
     async def check(self) -> None:
-        """Wrong settings end the start. A platform that cannot be reached now does not."""
+        """Raise UsageError for wrong settings. A platform that cannot be reached now is tried again later."""
         try:
             with self._platform.faults():
                 await self._platform.open()
@@ -67,19 +75,20 @@ class Channel:
         except RetryLater:
             return
         except PlatformError as fault:
-            suspects = " and ".join(variables_of(self._settings).values())
-            way = suspects if isinstance(fault, Unauthorized) else f"base_url, {suspects}"
+            suspects = list(variables_of(self._settings).values())
+            if not isinstance(fault, Unauthorized):
+                suspects.insert(0, "base_url")
             raise UsageError(
-                self._outbox.clean(f"[channels.{self._name}] is refused ({fault}). Check {way}.")
+                "channel.refused", channel=self._name, cause=self._outbox.clean(str(fault)), suspects=suspects
             ) from None
 
     async def run(self) -> None:
         if not self._settings.allow:
-            logger.warning("%s: `allow` is empty, so nobody is heard. Write to the bot to learn your id.", self._name)
+            logger.warning(phrase("channel.nobody_allowed", channel=self._name))
         self._recover()
         failures = 0
         while True:
-            began, wait, reason = monotonic(), 0.0, "the connection was closed"
+            began, wait, reason = monotonic(), 0.0, phrase("channel.closed")
             try:
                 with self._platform.faults():
                     if not self._is_open:
@@ -87,20 +96,20 @@ class Channel:
                     self._is_open = False
                     await self._platform.listen(self._receive)
             except PlatformError as fault:
-                wait, reason = fault.seconds if isinstance(fault, RetryLater) else 0, str(fault)
+                wait, reason = fault.seconds if isinstance(fault, RetryLater) else 0, as_phrase(fault)
             failures = failures + 1 if monotonic() - began < _STEADY_SECONDS else 0
-            logger.warning("%s: %s. Connecting again.", self._name, reason)
+            logger.warning(phrase("channel.reconnecting", channel=self._name, cause=reason))
             await asyncio.sleep(max(wait, backoff(failures)))
 
     async def close(self) -> None:
-        """Work is paused, and goes on at the next start."""
+        """Pause the work, which goes on at the next start."""
         for task in self._handling:
             task.cancel()
         await asyncio.gather(*(chat.cancel() for chat in self._chats.values()))
         await self._outbox.close()
 
     def _recover(self) -> None:
-        for state in all_states(self._options["root"]):
+        for state in all_states(self._teams.options.root):
             name, _, chat = state.thread.partition(":")
             if name == self._name and not state.owed:
                 self._outbox.deliveries.forget_replies(chat)
@@ -112,7 +121,8 @@ class Channel:
 
     def _conversation(self, chat: str) -> Conversation:
         if chat not in self._chats:
-            self._chats[chat] = Conversation(f"{self._name}:{chat}", ChatSurface(self._outbox, chat), **self._options)
+            self._chats[chat] = Conversation(f"{self._name}:{chat}", ChatSurface(self._outbox, chat), self._teams)
+            self._chats[chat].chosen_language = chosen_language()
         return self._chats[chat]
 
     async def _receive(self, message: Incoming) -> None:
@@ -124,7 +134,7 @@ class Channel:
                 self._dispatch(message)
         elif message.sender not in self._strangers:
             self._strangers.add(message.sender)
-            logger.warning('To hear "%s", add that id to `allow` in [channels.%s].', message.sender, self._name)
+            logger.warning(phrase("channel.stranger", sender=message.sender, channel=self._name))
 
     def _dispatch(self, message: Incoming) -> None:
         earlier = [task for task, chat in self._handling.items() if chat == message.chat]
@@ -139,25 +149,25 @@ class Channel:
             kept = [await self._keep(chat, file) for file in message.files]
         except (TeamError, OSError) as error:
             self._outbox.deliveries.taken(message)
-            await ChatSurface(self._outbox, message.chat).say(str(error))
+            await ChatSurface(self._outbox, message.chat).say(Voice(language_of(message.text), "chat").say(error))
             return
         self._outbox.deliveries.taken(message)
         if message.text:
-            await chat.handle(message.text)
+            await handle(chat, message.text, person_at(self._name, message.sender))
         elif kept:
-            await chat.surface.say(f"Kept as a source for your next message: {', '.join(kept)}")
+            await chat.say(phrase("channel.kept", files=kept))
         else:
-            await chat.surface.say("I read text and files. /help lists the commands.")
+            await chat.say(phrase("channel.text_only"))
 
     async def _keep(self, chat: Conversation, file: Attachment) -> str:
         most = self._settings.file_mb * 1_000_000
-        too_large = UsageError(f"`{file.name}` is larger than {self._settings.file_mb:g} MB. Send a smaller file.")
+        too_large = UsageError("channel.file_too_large", name=file.name, limit=self._settings.file_mb)
         if file.size > most:
             raise too_large
         try:
             data = await self._outbox.call(partial(self._platform.download, file), RateLimiter(), tries=3)
         except PlatformError as fault:
-            raise TeamError(f"`{file.name}` could not be fetched ({fault}). Send it again.") from None
+            raise TeamError("channel.not_fetched", name=file.name, cause=fault) from None
         if len(data) > most:
             raise too_large
         return f"`{chat.add_source(file.name, data).name}`"

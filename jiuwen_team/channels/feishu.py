@@ -15,6 +15,7 @@ from lark_oapi.core.exception import ObtainAccessTokenException
 from lark_oapi.core.token import TokenManager
 from lark_oapi.ws import client as long_connection
 
+from jiuwen_team.basics import in_thread
 from jiuwen_team.channels.markup import Span
 from jiuwen_team.channels.platform import (
     Attachment,
@@ -26,7 +27,6 @@ from jiuwen_team.channels.platform import (
     RetryLater,
     Unauthorized,
 )
-from jiuwen_teammate.concurrency import in_thread
 
 _STYLES = {"bold": ["bold"], "italic": ["italic"], "strike": ["lineThrough"]}
 _TOO_FAST = (230020, 99991400)

@@ -7,11 +7,11 @@ from itertools import count
 from time import monotonic
 from typing import Any, TypeVar
 
+from jiuwen_team.basics import fix_surrogates, phrase
 from jiuwen_team.channels.delivery_store import DeliveryStore
 from jiuwen_team.channels.platform import Platform, RetryLater
 from jiuwen_team.channels.redaction import redacted
 from jiuwen_team.views.text import printable
-from jiuwen_teammate.models.messages import fix_surrogates
 
 T = TypeVar("T")
 
@@ -51,26 +51,26 @@ class Outbox:
         return redacted(data.decode("latin-1"), self._secrets).encode("latin-1")
 
     async def call(
-        self, act: Callable[[], Awaitable[T]], pace: RateLimiter, gap: float = 0, tries: int | None = None
+        self, act: Callable[[], Awaitable[T]], limiter: RateLimiter, gap: float = 0, tries: int | None = None
     ) -> T:
-        """A rate limit is always waited out. Other passing faults count against `tries`."""
+        """Make a call. A rate limit is always waited out; other transient errors count against `tries`."""
         failures = count(1)
         while True:
-            await pace.turn(gap)
+            await limiter.turn(gap)
             try:
                 with self.platform.faults():
                     return await act()
             except RetryLater as fault:
                 if fault.seconds:
-                    pace.hold(fault.seconds)
+                    limiter.hold(fault.seconds)
                 elif (failed := next(failures)) == tries:
                     raise
                 else:
-                    logger.warning("%s: %s. Trying again.", self.name, fault)
+                    logger.warning(phrase("channel.retrying", channel=self.name, cause=fault))
                     await asyncio.sleep(backoff(failed))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Its failure is logged, and harms nothing else."""
+        """Run work in the background. Its failure is logged, and harms nothing else."""
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._ended)
         return task

@@ -4,17 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from jiuwen_bus.types import Value
+from pydantic import BaseModel
+
 from jiuwen_team.channels.markup import Span
 
 
-class Attachment(Value):
+class Attachment(BaseModel, frozen=True):
     name: str
     key: str  # what `download` needs
     size: int = 0  # if the platform tells it
 
 
-class Incoming(Value):
+class Incoming(BaseModel, frozen=True):
     id: str  # the message's, which stays the same when its event is delivered again
     chat: str
     sender: str

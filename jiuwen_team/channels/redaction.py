@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from jiuwen_bus.errors import UsageError
+from jiuwen_team.basics import UsageError
 from jiuwen_team.config.channels import ChannelSettings
 
 
@@ -20,9 +20,9 @@ def read_secrets(channel: str, settings: ChannelSettings) -> dict[str, str]:
     for name, variable in variables_of(settings).items():
         secrets[name] = secret = os.environ.get(variable, "").strip()
         if not secret:
-            raise UsageError(f"[channels.{channel}] needs {variable}. Set it in the environment or in .env.")
+            raise UsageError("channel.needs_variable", channel=channel, variable=variable)
         if not all("!" <= character <= "~" for character in secret):
-            raise UsageError(f"[channels.{channel}]: {variable} holds a space or another odd character. Copy it again.")
+            raise UsageError("channel.odd_secret", channel=channel, variable=variable)
     return secrets
 
 
@@ -34,7 +34,7 @@ def redacted(text: str, secrets: Collection[str]) -> str:
 
 @contextmanager
 def hidden_from_logs(secrets: Collection[str]) -> Iterator[None]:
-    """For every logger: Telegram's token is part of each address, and HTTP libraries log those."""
+    """Hide the secrets from every logger. Telegram's token is part of each address, and HTTP libraries log those."""
     make = logging.getLogRecordFactory()
 
     def make_redacted(*arguments: Any, **more: Any) -> logging.LogRecord:

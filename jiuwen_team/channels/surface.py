@@ -10,14 +10,14 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
+from jiuwen_team import Job
+from jiuwen_team.basics import Voice, in_thread, language_of, phrase
 from jiuwen_team.channels.markup import Span, plain, spans_of
 from jiuwen_team.channels.outbox import Outbox, RateLimiter
 from jiuwen_team.channels.platform import PlatformError, Rejected
 from jiuwen_team.channels.splitting import split
-from jiuwen_team.runs.job import Job
-from jiuwen_team.views import text as narration
-from jiuwen_team.views.result import Result, result_of
-from jiuwen_teammate.concurrency import in_thread
+from jiuwen_team.views.result import Result
+from jiuwen_team.views.text import brief, spending, status_word, task_lines, tasks_done
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -31,15 +31,16 @@ _FILE_TRIES = 5
 class ChatSurface:
     def __init__(self, outbox: Outbox, chat: str) -> None:
         self._outbox, self._platform, self._chat = outbox, outbox.platform, chat
-        self._pace, self._floor = RateLimiter(), asyncio.Lock()
+        self._limiter, self._floor = RateLimiter(), asyncio.Lock()
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
-        """Long replies take turns. A short one, such as a command's, goes between their parts."""
+        """Deliver a reply. Long ones take turns. A short one, such as a command's, goes between their parts."""
         text, deliveries = self._outbox.clean(text), self._outbox.deliveries
+        voice = Voice(language_of(text), "chat")
         messages, reply = split(spans_of(text), self._platform.most_characters), _identity(text)
 
         async def once(part: str, send: Callable[[], Awaitable[bool]]) -> bool:
-            """After a restart, a reply goes on where it was cut off."""
+            """Send a part unless it was sent before a restart."""
             if arrived := part in sent or await send():
                 deliveries.keep_part(self._chat, reply, part)
             return arrived
@@ -51,28 +52,28 @@ class ChatSurface:
                     whole = False
                     break
             if not whole and not await once("whole", partial(self._upload, "answer.md", text.encode())):
-                await self._send([Span("The reply could not be sent in full. The server's log says why.")])
+                await self._send([Span(voice("channel.cut_short"))])
         left = [file for file in files[:MAX_FILES] if not await once(str(file), partial(self._share, file))]
         if left := [*left, *files[MAX_FILES:]]:
-            names = narration.brief(", ".join(file.name for file in left), 500)
-            await self._send([Span("Not sent, but kept in the workspace: "), Span(self._outbox.clean(names), "code")])
+            names = brief(", ".join(file.name for file in left), 500)
+            await self._send([Span(voice("channel.files_not_sent")), Span(self._outbox.clean(names), "code")])
         deliveries.forget_replies(self._chat, only=reply)
 
-    async def show(self, job: Job) -> None:
-        """The message is kept up in the background, so that neither its faults nor its last edit delay the answer."""
+    async def show(self, job: Job, voice: Voice) -> None:
+        """Keep a progress message up in the background, so that its faults and its last edit delay no answer."""
         over = asyncio.Event()
-        self._outbox.spawn(self._keep_up(job, over))
+        self._outbox.spawn(self._keep_up(job, voice, over))
         try:
             await over.wait()
         finally:
             over.set()
 
-    async def _keep_up(self, job: Job, over: asyncio.Event) -> None:
-        start, shown = job.board.current.start, ""
-        key = (self._chat, job.team.name, start.id)
+    async def _keep_up(self, job: Job, voice: Voice, over: asyncio.Event) -> None:
+        view, shown = job.status(), ""
+        key = (self._chat, view.team, view.id)
 
         def news() -> str:
-            text = self._outbox.clean(_progress(result_of(job.board, job.team.folder), over.is_set()))
+            text = self._outbox.clean(_progress(job.status(), over.is_set(), voice))
             return "" if text == shown or (over.is_set() and not self._outbox.deliveries.note(*key)) else text
 
         async def update() -> None:
@@ -82,16 +83,16 @@ class ChatSurface:
                 self._outbox.deliveries.keep_note(*key, await self._platform.note(self._chat, text, message))
                 shown = text
 
-        if start.solo:  # a quick answer needs no progress
+        if view.solo:  # a quick answer needs no progress
             await _pause(over)
         while True:
             last = over.is_set()
             try:
                 if news():
-                    await self._pace.turn(0)
+                    await self._limiter.turn(0)
                     await self._outbox.call(update, self._outbox.edits, self._platform.edit_gap, tries=3)
             except PlatformError as fault:
-                logger.warning("%s: progress is not shown in %s: %s", self._outbox.name, self._chat, fault)
+                logger.warning(phrase("channel.no_progress", channel=self._outbox.name, chat=self._chat, cause=fault))
                 last = last or isinstance(fault, Rejected)
             if last:
                 return
@@ -100,10 +101,14 @@ class ChatSurface:
     async def _send(self, message: list[Span], gap: float = 0) -> bool:
         for spans in (message, [Span(plain(message), "block")]):  # what is refused with styles may pass without
             try:
-                await self._outbox.call(partial(self._platform.send, self._chat, spans, uuid4().hex), self._pace, gap)
+                await self._outbox.call(
+                    partial(self._platform.send, self._chat, spans, uuid4().hex), self._limiter, gap
+                )
                 return True
             except Rejected as fault:
-                logger.warning("%s: a message to %s was refused: %s", self._outbox.name, self._chat, fault)
+                logger.warning(
+                    phrase("channel.message_refused", channel=self._outbox.name, chat=self._chat, cause=fault)
+                )
         return False
 
     async def _share(self, file: Path) -> bool:
@@ -118,15 +123,17 @@ class ChatSurface:
     async def _upload(self, name: str, data: bytes) -> bool:
         upload = partial(self._platform.upload, self._chat, name, data)
         try:
-            await self._outbox.call(upload, self._pace, self._platform.send_gap, _FILE_TRIES)
+            await self._outbox.call(upload, self._limiter, self._platform.send_gap, _FILE_TRIES)
         except PlatformError as fault:
-            logger.warning("%s: %s was not sent to %s: %s", self._outbox.name, name, self._chat, fault)
+            logger.warning(
+                phrase("channel.file_refused", channel=self._outbox.name, name=name, chat=self._chat, cause=fault)
+            )
             return False
         return True
 
 
 def _identity(reply: str) -> str:
-    """Without the figures of the last line: a round's spending grows after its answer, as its memory is extracted."""
+    """Hash a reply without the figures of its last line, since a round's spending grows after its answer."""
     body, _, last = reply.rpartition("\n")
     return sha256((body + re.sub(r"[\d.,]", "", last)).encode()).hexdigest()
 
@@ -138,14 +145,14 @@ async def _pause(over: asyncio.Event) -> None:
         return
 
 
-def _progress(result: Result, over: bool) -> str:
-    """With no clock in it, the text changes only when something has happened."""
-    done = sum(task.status == "done" for task in result.tasks)
-    count = f"{done} of {len(result.tasks)} tasks done · " if result.tasks else ""
-    state = result.status if over or result.status != "unfinished" else "running"
+def _progress(result: Result, over: bool, voice: Voice) -> str:
+    """Word a round's progress. With no clock in it, the text changes only when something has happened."""
+    status = result.status if over or result.status != "unfinished" else "running"
+    head = [phrase("channel.round", round=result.round, status=status_word(status)), spending(result.usage)]
     tasks = result.tasks
+    if tasks:
+        head.insert(1, tasks_done(result))
     if len(tasks) > _MAX_TASKS:
         tasks = sorted(tasks, key=lambda task: task.status not in ("running", "waiting", "review", "failed"))
-    lines = narration.task_lines(result.model_copy(update={"tasks": tasks[:_MAX_TASKS]}))
-    head = f"Round {result.round} is {state} · {count}{narration.spending(result.usage)}"
-    return "\n".join([head, *(narration.brief(line, 100) for line in lines), *["…"] * (len(tasks) > _MAX_TASKS)])
+    lines = [" · ".join(map(voice.say, head)), *(brief(line, 100) for line in task_lines(voice, tasks[:_MAX_TASKS]))]
+    return "\n".join([*lines, "…"] if len(tasks) > _MAX_TASKS else lines)

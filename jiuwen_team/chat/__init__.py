@@ -1,0 +1,1 @@
+"""Conversations, as the terminal, the web page and the channels share them."""

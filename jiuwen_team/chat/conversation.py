@@ -2,34 +2,37 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from jiuwen_bus import events as ev
-from jiuwen_bus.board.live import LiveBoard
-from jiuwen_bus.connect import DATABASE
-from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_bus.privacy import ROOT, make_private
-from jiuwen_bus.types import USER
-from jiuwen_leader import steering
-from jiuwen_leader.single_agent import AGENT
-from jiuwen_team.chat.state import CHATS, Mode, load_state
-from jiuwen_team.config.paths import connected, inspected, is_led
-from jiuwen_team.runs.job import Job
-from jiuwen_team.swarm import Swarm, SwarmReply
-from jiuwen_team.team import Team
-from jiuwen_team.views.result import Result
-from jiuwen_team.views.text import how_to_decide, progress_line, summary_line
-from jiuwen_teammate.concurrency import first_of
-from jiuwen_teammate.models.messages import fix_surrogates
-from jiuwen_teammate.prompts import sections
-from jiuwen_teammate.workspace.files import Files
-from jiuwen_teammate.workspace.paths import FileRefused, member_dir, name_fault
+from jiuwen_team import Job, Result, SwarmReply
+from jiuwen_team.basics import (
+    Language,
+    Phrase,
+    TeamError,
+    UsageError,
+    Voice,
+    first_of,
+    is_chinese,
+    language_of,
+    make_private,
+    phrase,
+)
+from jiuwen_team.chat.queue import WorkQueue
+from jiuwen_team.chat.state import CHATS, ChatState, ChatStore, Mode
+from jiuwen_team.client import Decision, RunRequest, TeamClient, Teams, ThreadClient, person_at, request_owner
+from jiuwen_team.config.options import TeamOptions
+from jiuwen_team.config.paths import check_file_name
+from jiuwen_team.views.text import how_to_decide, request_line, summary_line
 
 logger = logging.getLogger("jiuwen_team")
+
+# Who wrote the message that is being handled. Work that it starts in the background inherits this.
+SENDER: ContextVar[str] = ContextVar("sender", default=person_at("chat"))
+_WORDS_OF_A_SENTENCE = 3  # fewer, such as "ok" or an order's number, say nothing of the user's language
 
 
 class Surface(Protocol):
@@ -38,282 +41,257 @@ class Surface(Protocol):
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         """Deliver a reply, in Markdown."""
 
-    async def show(self, job: Job) -> None:
+    async def show(self, job: Job, voice: Voice) -> None:
         """Show a job's progress. This is cancelled when the job has its answer."""
 
 
 class Conversation:
-    """`options` are those of `Team`. With no `team`, the conversation has one of its own."""
+    """Routes each message to whoever answers in the present mode. With no `team`, it has one of its own."""
 
     def __init__(
-        self, thread: str, surface: Surface, *, team: str | None = None, attended: bool = True, **options: Any
+        self, thread: str, surface: Surface, teams: Teams, *, team: str | None = None, attended: bool = True
     ) -> None:
-        self.surface, self._named_team, self._attended, self._options = surface, team, attended, options
-        self.root = Path(options.get("root", ROOT)).absolute()
-        self.state = load_state(self.root, thread)
-        self.jobs: dict[Mode, Job] = {}
+        self.surface, self._teams, self._named_team, self._attended = surface, teams, team, attended
+        self.root = teams.options.root
+        self.store = ChatStore(self.root, thread)
+        self.queue = WorkQueue(self.store, self._notify)
+        self.chosen_language: Language | None = None  # without one, that of the user's messages is used
+        self.jobs: dict[Mode, Job] = {}  # those whose round has started
         self.failed = False
-        self.shown: set[str] = set()  # the requests that /status has listed
-        self._work: dict[asyncio.Task[None], Mode] = {}
-        self._turns: dict[Mode, asyncio.Lock] = {}
+        self.seen: set[str] = set()  # the requests that /status has listed
+        self._followed: set[Job] = set()
         self._held: set[asyncio.Task[None]] = set()  # messages for a round that is still starting
-        self._asking, self._moved = asyncio.Event(), asyncio.Event()
+        self._asking, self._changed = asyncio.Event(), asyncio.Event()
 
-    async def handle(self, text: str) -> None:
-        """Take one message. Commands are answered at once; other work goes on in the background."""
-        from jiuwen_team.chat.commands import parse_command
+    @property
+    def state(self) -> ChatState:
+        return self.store.state
 
-        text = fix_surrogates(text)
-        try:
-            if command := parse_command(text):
-                if reply := await command(self):
-                    await self.surface.say(reply)
-            elif text.strip():
-                await self.take(text.strip())
-        except (TeamError, OSError) as error:
-            await self.surface.say(in_chat_words(str(error)))
+    @property
+    def voice(self) -> Voice:
+        return Voice(self.chosen_language or self.state.language, "chat")
 
-    async def take(self, text: str) -> None:
-        """A message for the present mode. While a team's round runs, it steers that round."""
+    @property
+    def team_name(self) -> str:
+        return self._named_team or self.state.own_team
+
+    @property
+    def options(self) -> TeamOptions:
+        return self._teams.options
+
+    # Clients
+
+    def client(self, mode: Mode = "team") -> TeamClient:
+        """Return the team's client. The single agent keeps its rounds like a team, in the conversation's folder."""
+        name, options = self.team_name, self.options
+        options = replace(options, sources=[*options.sources, *self.state.sources])
+        if mode == "agent":
+            name = f"agent-{self.state.generation}"
+            options = replace(options, root=self.state.folder(self.root), bus="embedded", temporary=False)
+        return self._teams.client(name, SENDER.get(), options)
+
+    def thread(self) -> ThreadClient:
+        return self._teams.client(self.team_name, SENDER.get(), self.options).thread(self.state.swarm_thread)
+
+    # Messages
+
+    async def say(self, what: object) -> None:
+        """Word a phrase or an error, and deliver it."""
+        await self.surface.say(self.voice.say(what))
+
+    def set_mode(self, mode: Mode) -> None:
+        if mode == "swarm":
+            self.thread().check()
+        self.store.change(mode=mode)
+
+    def note_language(self, message: str) -> None:
+        tells = is_chinese(message) or len(message.split()) >= _WORDS_OF_A_SENTENCE
+        if tells and (language := language_of(message)) != self.state.language:
+            self.store.change(language=language)
+
+    async def take(self, message: str) -> None:
+        """Take a message for the present mode. While a team's round runs, it steers that round."""
+        self.note_language(message)
         if self.state.mode != "team":
-            self.begin(self.state.mode, text)
-        elif self._starting("team"):  # reading the sources may take minutes
-            self._held.add(task := asyncio.create_task(self._steer(text)))
+            self.begin(self.state.mode, message)
+        elif self._is_starting("team"):  # reading the sources may take minutes
+            self._held.add(task := asyncio.create_task(self._steer(message)))
             task.add_done_callback(self._held.remove)
         else:
-            await self._steer(text)
+            await self._steer(message)
 
-    async def is_led_elsewhere(self) -> bool:
-        team = self.team()
-        if (team.folder / DATABASE).exists() or team.bus:
-            with suppress(UsageError):  # there is no such team on the bus either
-                async with inspected(team.folder, team.bus) as bus:
-                    return await is_led(bus, team.folder)
-        return False
-
-    def board_of(self, job: Job | None) -> AbstractAsyncContextManager[LiveBoard]:
-        """The live board of a job; with none, that of the team, wherever it is led."""
-        return nullcontext(job.bus) if job else connected((team := self.team()).folder, team.bus)
-
-    async def _steer(self, text: str) -> None:
-        await self._started("team")
-        job = self._open_job("team")
-        if not job and ("team" in self._work.values() or not await self.is_led_elsewhere()):
-            return self.begin("team", text)
+    async def _steer(self, message: str) -> None:
+        while self._is_starting("team"):
+            await self._changed.wait()
         try:
-            async with self.board_of(job) as bus:
-                reply = await steering.send(bus, text, shown=self.shown)
+            if self._is_running("team") or (not self.queue.count("team") and await self.client().is_led()):
+                await self.say(await self.client().send(message, seen=self.seen))
+            else:
+                self.begin("team", message)
         except TeamError as error:
-            reply = in_chat_words(str(error))
-        return await self.surface.say(reply)
+            await self.say(error)
 
-    async def running(self, mode: Mode) -> Job | None:
-        """The job whose round is open. One that is still starting is waited for, briefly."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._started(mode), 1)
-        return self._open_job(mode)
+    async def decide(self, decision: Decision) -> Phrase | None:
+        """Pass a decision to whoever waits for it: the team, the single agent or the swarm, which replies later."""
+        owner = await request_owner(decision, [self.client("team"), self.client("agent"), self.thread()])
+        if isinstance(owner, TeamClient):
+            return await owner.answer(decision)
+        pinned = await owner.pin(decision)
+        self._in_thread("", lambda thread: thread.answer(pinned))
+        return None
 
-    def busy(self, mode: Mode) -> bool:
-        """Whether a message in that mode has no answer yet."""
-        return bool(self._starting(mode) or self._open_job(mode) or list(self._work.values()).count(mode) > 1)
+    def add_source(self, name: str, data: bytes) -> Path:
+        """Keep a file that the user sent, for the next message to draw on."""
+        check_file_name(name := name.replace("\\", "/").rpartition("/")[2].lstrip("."))
+        make_private(self.root / CHATS)
+        folder = self.state.folder(self.root) / f"sent-{self.state.generation}" / "uploads"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+        self.store.change(sources=[str(folder)])
+        return folder / name
 
-    def _open_job(self, mode: Mode) -> Job | None:
-        job = self.jobs.get(mode)
-        return job if job and not job.done and job.board.current.open else None
+    # Work in the background
 
-    def _starting(self, mode: Mode) -> bool:
-        return mode in self._work.values() and mode not in self.jobs
-
-    async def _started(self, mode: Mode) -> None:
-        while self._starting(mode):
-            await self._moved.wait()
-
-    def _move(self) -> None:
-        self._moved.set()
-        self._moved.clear()
-
-    def begin(self, mode: Mode, goal: str | None, **order: Any) -> None:
-        """Work on a message once the mode's earlier ones are answered. With no goal, resume."""
+    def begin(self, mode: Mode, message: str, *, had_begun: bool = False) -> None:
+        """Work on a message once the mode's earlier ones are answered. With no message, resume."""
         if mode == "swarm":
-            self.in_swarm(lambda swarm, thread: swarm.reply(goal or "", thread), goal or "")
+            self._in_thread(message, lambda thread: thread.reply(message))
         else:
-            self._start(mode, goal or "", lambda: self._run_job(mode, goal, order))
+            self._enqueue(mode, message, lambda: self._lead(mode, message, had_begun))
 
-    def redo(self, task: str, feedback: str) -> None:
-        """Lead the team again, for a task of its last round. The same order, sent twice, is carried out once."""
-        if self.busy("team"):
-            raise UsageError("The team is starting work already. Ask again once it runs.")
-        self.begin("team", None, redo=(task, feedback))
+    async def submit(self, request: RunRequest) -> Phrase | None:
+        """Resume or redo. Return what the leader elsewhere will do, or None if the answer will come here."""
+        if self.is_busy("team") and not self._is_running("team"):
+            raise UsageError("round.starting")
+        client = self.client()
+        outcome = await client.submit(replace(request, attended=self._attended, private=self._note_privacy(client)))
+        if isinstance(outcome, Phrase):
+            return outcome
+        self.follow(outcome)
+        return None
 
-    def in_swarm(self, act: Callable[[Swarm, str], Awaitable[SwarmReply]], message: str = "") -> None:
-        async def work() -> None:
-            reply = await act(self.swarm(), self.state.swarm_thread)
-            hint = f"\n\n{reply.reason}\n{in_chat_words(how_to_decide(reply.request))}" if reply.request else ""
-            await self.surface.say(f"{reply.agent or 'swarm'}: {reply.text}{hint}")
-
-        self._start("swarm", message, work)
+    def follow(self, job: Job) -> None:
+        """Show the progress of a job of the team here, and deliver its answer."""
+        self._followed.add(job)
+        job.launch().add_done_callback(lambda _: self._followed.discard(job))
+        self._enqueue("team", "", lambda: self._see_through(job, "team"))
 
     def recover(self) -> None:
-        """After a restart: finish the work whose answers the user has not had."""
-        owed, queued = self.state.owed, self.state.queued
-        self.change(queued=[])
-        for mode, message in owed.items():
+        """After a restart, finish the work whose answers the user has not had."""
+        for mode, message, had_begun in self.queue.unfinished():
             if message or mode != "swarm":
-                self.begin(mode, message or None, owed=True)
+                self.begin(mode, message, had_begun=had_begun)
             else:  # an approval, whose turn goes on with the next message
-                self.settle(mode)
-        for mode, message in queued:
-            self.begin(mode, message)
+                self.queue.settle(mode)
+
+    def is_busy(self, mode: Mode) -> bool:
+        """Return whether a message in that mode has no answer yet."""
+        return self._is_starting(mode) or self._is_running(mode) or self.queue.count(mode) > 1
 
     async def settled(self) -> None:
         """Wait until all is answered, or the user is asked something."""
         self._asking.clear()
-        waiting = any(job.board.requests for job in self.jobs.values())
-        if self._work and not waiting:
-            await first_of(asyncio.wait(list(self._work)), self._asking.wait())
+        if self.queue.tasks and not any(job.status().requests for job in self.jobs.values()):
+            await first_of(asyncio.wait(list(self.queue.tasks)), self._asking.wait())
 
-    async def cancel(self, mode: Mode | None = None) -> bool:
-        """Pause the work of one mode, or all. Returns whether there was any."""
-        tasks = [task for task, its_mode in self._work.items() if mode in (None, its_mode)]
+    async def cancel(self, mode: Mode | None = None) -> None:
+        """Pause the work of one mode, or of all."""
+        tasks = [task for task, its_mode in self.queue.tasks.items() if mode in (None, its_mode)]
+        jobs = list(self._followed) if mode in (None, "team") else []
         tasks += self._held if mode in (None, "team") else ()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        return bool(tasks)
+        await asyncio.gather(*(job.pause() for job in jobs))
 
-    def team(self, mode: Mode = "team") -> Team:
-        """The single agent keeps its rounds and files like a team, in the conversation's own folder."""
-        options = {**self._options, "sources": [*self._options.get("sources", ()), *self.state.sources]}
-        if mode != "agent":
-            return Team(self._named_team or self.state.own_team, **options)
-        options |= {"root": self.state.folder(self.root), "bus": "embedded", "temporary": False}
-        return Team(f"agent-{self.state.generation}", **options)
+    def _is_running(self, mode: Mode) -> bool:
+        return mode in self.jobs and self.jobs[mode].running
 
-    def swarm(self) -> Swarm:
-        shared = {key: value for key, value in self._options.items() if key in ("model", "bus", "config", "limits")}
-        return Swarm(name=self._named_team or self.state.own_team, root=self.root, **shared)
+    def _is_starting(self, mode: Mode) -> bool:
+        return bool(self.queue.count(mode)) and mode not in self.jobs
 
-    def add_source(self, name: str, data: bytes) -> Path:
-        """Keep a file that the user sent, for the next message to draw on."""
-        name = name.replace("\\", "/").rpartition("/")[2].lstrip(".")
-        if fault := name_fault(name):
-            raise UsageError(f"That file's name cannot be used: {fault}.")
-        make_private(self.root / CHATS)
-        (folder := self.state.folder(self.root) / f"sent-{self.state.generation}" / "uploads").mkdir(
-            parents=True, exist_ok=True
-        )
-        (folder / name).write_bytes(data)
-        self.change(sources=[str(folder)])
-        return folder / name
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()
 
-    def change(self, **values: Any) -> None:
-        self.state = self.state.model_copy(update=values)
-        self.state.save(self.root)
-
-    def _start(self, mode: Mode, message: str, work: Callable[[], Awaitable[None]]) -> None:
-        async def in_turn() -> None:
-            async with self._turns.setdefault(mode, asyncio.Lock()):
-                try:
-                    queued, team = list(self.state.queued), self._named_team or self.state.own_team
-                    with suppress(ValueError):
-                        queued.remove((mode, message))
-                    self.change(owed={**self.state.owed, mode: message}, queued=queued, team=team)
-                    await work()
-                except Exception as error:  # the user must not be left waiting, nor the fault met again at each start
-                    self.failed, known = True, isinstance(error, TeamError | OSError)
-                    if not known:
-                        logger.exception("The conversation %s met a fault: %r", self.state.thread, error)
-                    await self.surface.say(in_chat_words(str(error)) if known else f"That failed: {error!r}")
-                self.settle(mode)
-
-        def ended(task: asyncio.Task[None]) -> None:
-            del self._work[task]
-            self._move()
-
-        if message:
-            self.change(queued=[*self.state.queued, (mode, message)])
-        self._work[task := asyncio.create_task(in_turn())] = mode
-        task.add_done_callback(ended)
-
-    def settle(self, mode: Mode) -> None:
-        if mode in self.state.owed:
-            self.change(owed={other: text for other, text in self.state.owed.items() if other != mode})
-
-    async def _run_job(self, mode: Mode, goal: str | None, order: dict[str, Any]) -> None:
-        team = self.team(mode)
-        if order.pop("owed", False) and (last := await team.status()) and last.goal == goal:
-            goal = None
-        background, was_private = await self._agent_knows() if mode == "team" and goal else ("", False)
-        order["private"] = self._note_privacy(team) or was_private
-        async with team.start(
-            goal, solo=mode == "agent", attended=self._attended, background=background, **order
-        ) as job:
-            self.jobs[mode] = job
-            self._move()
+    def _enqueue(self, mode: Mode, message: str, work: Callable[[], Awaitable[None]]) -> None:
+        async def reporting_errors() -> None:
+            """The user must not be left waiting, nor the fault met again at each start."""
             try:
-                if job.board.current.open:
+                self.queue.take_up(mode, message, self.team_name)
+                await work()
+            except (TeamError, OSError) as error:
+                self.failed = True
+                await self.say(error)
+            except Exception as error:
+                self.failed = True
+                logger.exception(phrase("chat.fault_logged", thread=self.state.thread, fault=repr(error)))
+                await self.say(phrase("chat.fault", fault=repr(error)))
+
+        self.queue.add(mode, message, reporting_errors)
+
+    def _in_thread(self, message: str, act: Callable[[ThreadClient], Awaitable[SwarmReply]]) -> None:
+        async def work() -> None:
+            reply = await act(self.thread())
+            text = f"{reply.agent or 'swarm'}: {reply.text}"
+            if reply.request:
+                text += f"\n\n{reply.reason}\n{self.voice.say(how_to_decide(reply.request))}"
+            await self.surface.say(text)
+
+        self._enqueue("swarm", message, work)
+
+    async def _lead(self, mode: Mode, message: str, had_begun: bool) -> None:
+        client, goal = self.client(mode), message or None
+        if had_begun and (last := await client.latest()) and last.goal == goal:
+            goal = None
+        background, was_private = "", False
+        if mode == "team" and goal and (agent := self.client("agent")).is_here:
+            background, was_private = await agent.members.handover()
+        private = self._note_privacy(client) or was_private
+        request = RunRequest(
+            goal, solo=mode == "agent", attended=self._attended, background=background, private=private
+        )
+        outcome = await client.submit(request)
+        await (self.say(outcome) if isinstance(outcome, Phrase) else self._see_through(outcome, mode))
+
+    async def _see_through(self, job: Job, mode: Mode) -> None:
+        async with job:
+            self.jobs[mode] = job
+            self._notify()
+            try:
+                if job.running:
                     await first_of(self._relay(job), self._show(job))
                 result = await job.answer()
-                await self.surface.say(_reply(result, mode), result.files)
-                self.settle(mode)
+                await self.surface.say(self._reply(result, mode), result.files)
+                self.queue.settle(mode)
                 await job.result()
             finally:
                 del self.jobs[mode]
 
     async def _show(self, job: Job) -> None:
-        await self.surface.show(job)
+        await self.surface.show(job, self.voice)
         await asyncio.Event().wait()
 
     async def _relay(self, job: Job) -> None:
         """Pass on what is meant for the user, up to the round's end."""
-        for asked in (waiting := job.board.current.unanswered(USER)):
-            await self._ask(asked)
-        async for event in job.events():
-            if isinstance(event, ev.RoundEnded) and not job.board.current.open:
-                return
-            if isinstance(event, ev.QuestionAsked) and event.to == USER and event not in waiting:
-                await self._ask(event)
-            elif isinstance(event, ev.MessageSent) and USER in event.to:
+        async for event in job.events_for_user():
+            if event.kind == "asked":
+                await self.say(request_line(event))
+                self._asking.set()
+            elif event.kind == "sent":
                 await self.surface.say(event.text)
 
-    async def _ask(self, asked: ev.QuestionAsked) -> None:
-        await self.surface.say(in_chat_words(progress_line(asked) or ""))
-        self._asking.set()
+    def _reply(self, result: Result, mode: Mode) -> str:
+        if mode == "agent" and result.status == "done":
+            return result.answer
+        summary = self.voice.join(self.voice.say(summary_line(result)), self.voice.say(result.cause or ""))
+        return f"{result.answer}\n\n{summary}".strip()
 
-    def _note_privacy(self, team: Team) -> bool:
-        """Whether the conversation keeps off the web. That lasts when it is opened again with other options."""
-        has_sources = bool(self._options.get("sources")) and not team.equipment.settings.web.enabled
-        private = self.state.private or has_sources if team.web is None else not team.web
+    def _note_privacy(self, client: TeamClient) -> bool:
+        """Return whether the conversation keeps off the web. That lasts when it is opened again with other options."""
+        options = client.options
+        has_sources = bool(self.options.sources) and not options.settings.web.enabled
+        private = self.state.private or has_sources if options.web is None else not options.web
         if private != self.state.private:
-            self.change(private=private)
+            self.store.change(private=private)
         return private
-
-    async def _agent_knows(self) -> tuple[str, bool]:
-        """What the single agent has heard and kept, for a team to read; and whether that must stay off the web."""
-        if not ((folder := self.team("agent").folder) / DATABASE).exists():
-            return "", False
-        async with inspected(folder) as bus:
-            files, round, notes = Files(bus), bus.board.round, []
-            for version in files.below(f"{member_dir(AGENT)}/memory"):
-                with suppress(FileRefused):
-                    notes.append(await files.text(version))
-            said = [(past.goal, past.answer) for past in bus.board.past[-5:]] + (
-                [(round.goal, round.answer)] if round else []
-            )
-        talk = "\n".join(f"User: {goal[:1000]}\nAssistant: {answer[:1000]}" for goal, answer in said)
-        known = sections(("The assistant's memory", "\n".join(notes)[-6000:]), ("The conversation so far", talk))
-        return known, not bus.board.setup.web or bool(bus.board.sources and not bus.board.setup.web_setting)
-
-
-def in_chat_words(text: str) -> str:
-    """The core's messages name the command line's commands."""
-    text = re.sub(r"Answer with `send r-\w+ TEXT`\.", "Your next message is the answer.", text)
-    text = re.sub(r" Start one with `run( GOAL)?`\.", "", text).replace(", or use another --team", "")
-    text = re.sub(r"resume with a higher (--[a-z-]+)", r"raise it: /resume \1 N", text)
-    return re.sub(r"`((?:resume|stop|approve|deny|redo)(?: r-\w+)?)`", r"/\1", text)
-
-
-def _reply(result: Result, mode: Mode) -> str:
-    if mode == "agent" and result.status == "done":
-        return result.answer
-    return sections(result.answer, in_chat_words(f"{summary_line(result)} {result.reason}".strip()))

@@ -3,13 +3,13 @@
 import hashlib
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from jiuwen_bus.errors import TeamError
-from jiuwen_bus.privacy import make_private
+from jiuwen_team.basics import Language, TeamError, is_newer, make_private
 
 CHATS = ".chats"
 Mode = Literal["agent", "team", "swarm"]
@@ -19,6 +19,7 @@ class ChatState(BaseModel):
     format: Literal[1] = 1
     thread: str
     mode: Mode = "agent"
+    language: Language = "en"  # that of the user's messages
     generation: int = 1  # `/new` starts the next
     team: str | None = None  # the team that it last used
     sources: list[str] = []
@@ -52,30 +53,45 @@ class ChatState(BaseModel):
         draft.replace(draft.with_suffix(".json"))
 
 
+class ChatStore:
+    """A conversation's state, which is saved at each change."""
+
+    def __init__(self, root: Path, thread: str) -> None:
+        self.state, self._root = load_state(root, thread), root
+        self.on_change: Callable[[], None] = lambda: None
+
+    def change(self, **values: object) -> None:
+        self.state = self.state.model_copy(update=values)
+        self.state.save(self._root)
+        self.on_change()
+
+
 def load_state(root: Path, thread: str) -> ChatState:
     file = ChatState(thread=thread).folder(root) / "chat.json"
     return _read(file) if file.exists() else ChatState(thread=thread)
 
 
 def all_states(root: Path) -> list[ChatState]:
-    """A damaged one is named in the log, and keeps no other from being read."""
+    """Return every conversation's state. One that is damaged is logged, and keeps no other from being read."""
     states = []
     for file in sorted((root / CHATS).glob("*/chat.json")):
         try:
             states.append(_read(file))
         except TeamError as error:
-            logging.getLogger("jiuwen_team").warning("%s", error)
+            logging.getLogger("jiuwen_team").warning(error.phrase)
     return states
 
 
 def _read(file: Path) -> ChatState:
     try:
         return ChatState.model_validate_json(file.read_bytes())
-    except ValidationError:
-        raise TeamError(f"{file} is damaged. Delete it: only the conversation's mode is lost.") from None
+    except ValidationError as error:
+        if is_newer(error):
+            raise TeamError("chat.state_newer", remedy="upgrade", file=file) from None
+        raise TeamError("chat.state_damaged", file=file) from None
 
 
 def find_thread(root: Path, thread: str, team: str | None) -> tuple[str, str]:
-    """The team whose log holds a swarm's thread, and the thread's name there. A conversation knows both."""
+    """Return the team whose log holds a swarm's thread, and the thread's name there. A conversation knows both."""
     state = load_state(root, thread)
     return team or state.team or "default", state.swarm_thread

@@ -1,243 +1,181 @@
 """The commands for what a team holds: files, memory, skills and sources."""
 
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, confirm
 
-from jiuwen_bus.errors import UsageError
-from jiuwen_team.cli.inspection import clock, opened
+from jiuwen_team.basics import Phrase, UsageError, phrase
+from jiuwen_team.cli.inspection import clock
 from jiuwen_team.cli.options import Options, command
+from jiuwen_team.cli.voice import say, voice
 
 if TYPE_CHECKING:
-    from jiuwen_bus.board.state import Version
-    from jiuwen_team.resources.workspace import Workspace
-    from jiuwen_teammate.memory import Entry
+    from jiuwen_team.client import TeamClient
+    from jiuwen_team.views.files import EntryView, FileView
 
-Member = Annotated[str | None, Option(metavar="NAME", help="A member's own, in place of the team's.")]
-
+Member = Annotated[str | None, Option(metavar="NAME", help=say("help.member"))]
 _FORMATS = {"html": "html", "htm": "html", "docx": "docx", "word": "docx", "pdf": "pdf"}
+_FILES = "[list | show PATH [N] | history PATH | diff PATH [N [M]] | restore PATH N]"
+_FILES_WORDS = {"list": (0, 0), "show": (1, 2), "history": (1, 1), "diff": (1, 3), "restore": (2, 2)}  # least, most
+_MEMORY = "[list | search QUERY | add KIND TITLE TEXT | forget TITLE | history]"
+_SKILLS = "[list | add FOLDER]"
+_SOURCES = "[list | forget PATH]"
 
 
 def _words(usage: str) -> Any:
-    return Argument(metavar=f"[{usage}]", show_default=False)
+    return Argument(metavar=usage, show_default=False)
 
 
-@asynccontextmanager
-async def workspace_of(options: Options, *, writes: bool = False, fresh: bool = True) -> AsyncIterator["Workspace"]:
-    """Reading needs no server. With `fresh`, and the log at hand, a person's latest edits are taken in first."""
-    from jiuwen_bus.connect import bus_url_of
-    from jiuwen_bus.log.sqlite.database import Unwritable
-    from jiuwen_team.resources.workspace import Workspace, editing
-    from jiuwen_teammate.workspace.files import Files
-
-    folder = options.folder
-    async with AsyncExitStack() as stack:
-        workspace = None
-        if writes:
-            workspace = await stack.enter_async_context(editing(folder, options.address()))
-        elif folder.is_dir() and bus_url_of(folder) in (None, *["embedded"] * fresh):
-            with suppress(Unwritable, OSError):  # on a full or read-only disk, the log can still be read
-                workspace = await stack.enter_async_context(editing(folder))
-        yield workspace or Workspace(Files(await stack.enter_async_context(opened(options))))
+def _misused(name: str, usage: str) -> UsageError:
+    return UsageError("cli.usage", command=name, usage=usage)
 
 
 def _numbers(words: list[str]) -> list[int]:
     if not all(word.lstrip("vV").isdecimal() for word in words):
-        raise UsageError(f"A version is a number, not `{' '.join(words)}`. `files history PATH` lists them.")
+        raise UsageError("cli.version_is_number", given=" ".join(words))
     return [int(word.lstrip("vV")) for word in words]
 
 
-def _describe(version: "Version") -> str:
-    task = f" for task {version.task}" if version.task else ""
-    size = f"{version.size:,} bytes" if version.blob else "deleted"
-    return f"version {version.number}, {size}, by {version.author}{task}, {clock(version.at)}"
+def _describe(file: "FileView") -> Phrase:
+    size = phrase("cli.bytes", size=file.size) if file.blob else phrase("cli.deleted")
+    author = phrase("cli.for_task", author=file.author, task=file.task) if file.task else file.author
+    return phrase("cli.version", number=file.number, size=size, author=author, time=clock(file.at))
 
 
-@command()
-async def files(
-    options: Options,
-    words: Annotated[
-        list[str] | None, _words("list | show PATH [N] | history PATH | diff PATH [N [M]] | restore PATH N")
-    ] = None,
-) -> None:
-    """List the workspace; show, compare and restore the versions of a file."""
-    from jiuwen_teammate.workspace.paths import SHARED, display_path
+def _file_line(file: "FileView") -> Phrase:
+    code = "cli.file_held" if file.held_by else "cli.file"
+    return phrase(code, path=file.path, version=_describe(file), member=file.held_by)
 
+
+@command("help.files")
+async def files(options: Options, words: Annotated[list[str] | None, _words(_FILES)] = None) -> None:
     words = words or ["list"]
-    verb, *rest = words if words[0] in ("list", "show", "history", "diff", "restore") else ["show", *words]
-    most = {"list": 0, "history": 1, "diff": 3}.get(verb, 2)
-    if not {"list": 0, "restore": 2}.get(verb, 1) <= len(rest) <= most:
-        raise UsageError("Write: files [list | show PATH [N] | history PATH | diff PATH [N [M]] | restore PATH N]")
-    path, numbers = "".join(rest[:1]), _numbers(rest[1:])
-    async with workspace_of(options, writes=verb == "restore") as workspace:
-        if verb == "list":
-            rows = [(version, workspace.files.holder(version.path)) for version in workspace.files.below(SHARED)]
-            data = [v._asdict() | {"path": display_path(v.path), "held_by": h and h.member} for v, h in rows]
-            lines = [f"{display_path(v.path)}  ({_describe(v)}{f'; held by {h.member}' if h else ''})" for v, h in rows]
-            options.show(data, *lines or ["There are no files."])
-        elif verb == "history":
-            versions = await workspace.versions(path)
-            options.show([version._asdict() for version in versions], *map(_describe, versions))
-        elif verb == "diff":
-            options.show({"diff": (diff := await workspace.diff(path, *numbers))}, diff)
-        elif verb == "restore":
-            await workspace.restore(path, numbers[0])
-            options.show(
-                (now := workspace.find(path))._asdict(),
-                f"Restored. {display_path(now.path)} is now at version {now.number}.",
-            )
-        elif not (version := await workspace.version(path, *numbers)).blob:
-            raise UsageError(
-                f"{display_path(version.path)} was deleted in version {version.number}. Name an earlier one."
-            )
-        elif options.json or sys.stdout.isatty():
-            text = (await workspace.files.data(version)).decode(errors="replace")
-            options.show(version._asdict() | {"text": text}, text)
+    verb, *rest = words if words[0] in _FILES_WORDS else ["show", *words]
+    least, most = _FILES_WORDS[verb]
+    if not least <= len(rest) <= most:
+        raise _misused("files", _FILES)
+    path, numbers, files = "".join(rest[:1]), _numbers(rest[1:]), options.client().files
+    if verb == "list":
+        found = await files.all()
+        options.show(found, *[_file_line(file) for file in found] or [phrase("files.none")])
+    elif verb == "history":
+        options.show(versions := await files.history(path), *map(_describe, versions))
+    elif verb == "diff":
+        options.show({"diff": (diff := await files.diff(path, *numbers))}, diff)
+    elif verb == "restore":
+        now = await files.restore(path, numbers[0])
+        options.show(now, phrase("cli.restored", path=now.path, number=now.number))
+    else:
+        file, data = await files.read(path, *numbers)
+        if options.json or sys.stdout.isatty():
+            options.show(asdict(file) | {"text": (text := data.decode(errors="replace"))}, text)
         else:
-            sys.stdout.buffer.write(await workspace.files.data(version))
+            sys.stdout.buffer.write(data)
 
 
-@command()
+@command("help.memory")
 async def memory(
     options: Options,
-    words: Annotated[
-        list[str] | None, _words("list | search QUERY | add KIND TITLE TEXT | forget TITLE | history")
-    ] = None,
+    words: Annotated[list[str] | None, _words(_MEMORY)] = None,
     member: Member = None,
-    replace: Annotated[
-        bool, Option("--replace", help="`add` may replace an entry of the same kind and title.")
-    ] = False,
+    replace: Annotated[bool, Option("--replace", help=say("help.replace"))] = False,
 ) -> None:
-    """List, search and change what the team remembers."""
-    from jiuwen_team.resources.memory import change_memory, memory_history
-
     verb, *rest = words or ["list"]
     if not {"list": not rest, "history": not rest, "search": rest, "forget": rest, "add": len(rest) >= 3}.get(verb):
-        raise UsageError("Write: memory [list | search QUERY | add KIND TITLE TEXT | forget TITLE | history]")
+        raise _misused("memory", _MEMORY)
     if member and verb not in ("list", "search"):
-        raise UsageError("A member's memory is plain files in its folder. Edit them there.")
+        raise UsageError("cli.member_memory")
+    client = options.client()
     if verb == "add":
-        return options.show({"done": True}, await _add_entry(options, (rest[0], rest[1], " ".join(rest[2:])), replace))
-    if verb == "forget":
-        async with workspace_of(options, writes=True) as workspace:
-            await change_memory(workspace, remove=[" ".join(rest)])
-        return options.show({"done": True}, "Forgotten. `memory history` still has it.")
-    if verb == "history":
-        async with workspace_of(options) as workspace:
-            changes = await memory_history(workspace)
-        data = [{"change": change, **_entry(e), "by": v.author, "at": v.at} for v, change, e in changes]
-        return options.show(data, *(f"{clock(v.at)}  {v.author} {change} {str(e)[2:]}" for v, change, e in changes))
-    entries = await _entries(options, member, " ".join(rest))
-    blocks = [
-        f"{f'[{e.kind}] ' if e.kind else ''}{e.title} ({e.origin or 'written by hand'})\n{e.text}".strip()
-        if not member
-        else str(e)
-        for e in entries
-    ]
-    nothing = "Nothing matches." if rest else "Nothing is remembered yet."
-    return options.show([_entry(entry) for entry in entries], "\n\n".join(blocks) or nothing)
+        options.show({"done": True}, await _add_entry(client, rest[0], rest[1], " ".join(rest[2:]), replace))
+    elif verb == "forget":
+        await client.memory.change(remove=[" ".join(rest)])
+        options.show({"done": True}, phrase("cli.forgotten"))
+    elif verb == "history":
+        changes = await client.memory.history()
+        data = [
+            {"change": "added" if c.added else "removed", **asdict(c.entry), "by": c.author, "at": c.at}
+            for c in changes
+        ]
+        lines = [
+            phrase(
+                "cli.entry_added" if c.added else "cli.entry_removed", time=clock(c.at), author=c.author, entry=c.entry
+            )
+            for c in changes
+        ]
+        options.show(data, *lines)
+    else:
+        entries = await client.memory.entries(" ".join(rest), member)
+        blocks = [f"- {entry}" if member else _entry_block(entry) for entry in entries]
+        nothing = phrase("cli.no_match" if rest else "cli.no_memory")
+        options.show(entries, "\n\n".join(blocks) or nothing)
 
 
-async def _add_entry(options: Options, entry: tuple[str, str, str], replace: bool) -> str:
-    from jiuwen_team.resources.memory import EntryExists, change_memory
+def _entry_block(entry: "EntryView") -> str:
+    title = f"[{entry.kind}] {entry.title}" if entry.kind else entry.title
+    origin = entry.origin or say("cli.by_hand")
+    return f"{title} ({origin})\n{entry.text}".strip()
+
+
+async def _add_entry(client: "TeamClient", kind: str, title: str, text: str, replace: bool) -> Phrase:
     from jiuwen_team.views.text import printable
 
-    try:
-        async with workspace_of(options, writes=True) as workspace:
-            await change_memory(workspace, [entry])
-        return "Added."
-    except EntryExists as exists:
-        old = exists.entry
-        if not (replace or (sys.stdin.isatty() and confirm(printable(f"{old}\nReplace this entry?"), err=True))):
-            raise UsageError(f"{exists} To replace it, pass --replace.") from None
-    async with workspace_of(options, writes=True) as workspace:
-        await change_memory(workspace, [entry], [(old.kind, old.title, old.text)])
-    return "Replaced. `memory history` still has the old entry."
+    old = await client.memory.displaced_by(kind, title)
+    if old and not replace and sys.stdin.isatty():
+        replace = confirm(printable(say("cli.replace_entry", entry=old)), err=True)
+    await client.memory.change([(kind, title, text)], [(old.kind, old.title, old.text)] if old and replace else [])
+    return phrase("cli.replaced" if old else "cli.added")
 
 
-async def _entries(options: Options, member: str | None, query: str) -> Sequence["Entry"]:
-    """The team's file is enough, where there is one: a large log takes longer to open."""
-    from jiuwen_team.resources.memory import memory_in, memory_of
-    from jiuwen_teammate.memory import notes_of, search
-
-    if member or (entries := memory_in(options.folder)) is None:
-        async with workspace_of(options, fresh=bool(member)) as workspace:
-            entries = await (notes_of(workspace.files, workspace.member(member)) if member else memory_of(workspace))
-    return [entries[n] for n in search(entries, query, 20)] if query else entries
-
-
-def _entry(entry: "Entry") -> dict[str, str]:
-    return {key: getattr(entry, key) for key in ("kind", "title", "text", "origin")}
-
-
-@command()
+@command("help.skills")
 async def skills(
-    options: Options, words: Annotated[list[str] | None, _words("list | add FOLDER")] = None, member: Member = None
+    options: Options, words: Annotated[list[str] | None, _words(_SKILLS)] = None, member: Member = None
 ) -> None:
-    """List the team's skills, or add one."""
-    from jiuwen_team.resources.skills import add_skill, skills_folder
-    from jiuwen_teammate.skills import skills_in
-    from jiuwen_teammate.workspace.paths import display_path
-
     verb, *rest = words or ["list"]
-    if (verb, len(rest)) not in (("list", 0), ("add", 1)):
-        raise UsageError("Write: skills [list | add FOLDER]")
-    if verb == "add" and not options.folder.exists() and Path(rest[0]).exists():
-        options.folder.mkdir(parents=True)
-    async with workspace_of(options, writes=verb == "add") as workspace:
-        if verb == "add":
-            name = await add_skill(workspace, Path(rest[0]), member)
-            return options.show({"added": name}, f"Added the skill {name}.")
-        found = await skills_in(workspace.files, skills_folder(workspace, member))
-    data = [
-        {"name": s.name, "description": s.description, "path": display_path(s.path), "team_skill": s.for_teams}
-        for s in found
-    ]
-    lines = [f"{s.name}{' (team skill)' * s.for_teams}: {s.description}" for s in found]
-    return options.show(data, *lines or ["There are no skills."])
+    if (verb, len(rest)) == ("add", 1):
+        name = await options.client().skills.add(Path(rest[0]), member)
+        options.show({"added": name}, phrase("cli.skill_added", name=name))
+    elif (verb, len(rest)) == ("list", 0):
+        found = await options.client().skills.all(member)
+        lines = [
+            phrase(
+                "cli.team_skill" if skill.team_skill else "cli.skill", name=skill.name, description=skill.description
+            )
+            for skill in found
+        ]
+        options.show(found, *lines or [phrase("cli.no_skills")])
+    else:
+        raise _misused("skills", _SKILLS)
 
 
-@command()
-async def sources(options: Options, words: Annotated[list[str] | None, _words("list | forget PATH")] = None) -> None:
-    """List the documents that the team searches, or take a source out."""
-    from jiuwen_teammate.ingest.sources import forget_source
-    from jiuwen_teammate.retrieval.library import Library
-
+@command("help.sources")
+async def sources(options: Options, words: Annotated[list[str] | None, _words(_SOURCES)] = None) -> None:
     verb, *rest = words or ["list"]
     if (verb, len(rest)) not in (("list", 0), ("forget", 1)):
-        raise UsageError("Write: sources [list | forget PATH]")
-    async with workspace_of(options, writes=verb == "forget", fresh=False) as workspace:
-        library = Library(workspace.files.live, None)
-        if verb == "forget":
-            await forget_source(library, rest[0])
-        manifest = await library.manifest()
-    data = [{"origin": origin, "source": source.root, "fault": source.fault} for origin, source in manifest.items()]
-    lines = [origin + (f"  (skipped: {source.fault})" if source.fault else "") for origin, source in manifest.items()]
-    options.show(data, *lines or ["The team has no sources."])
+        raise _misused("sources", _SOURCES)
+    client = options.client()
+    if verb == "forget":
+        await client.sources.forget(rest[0])
+    found = await client.sources.all(voice())
+    lines = [say("cli.skipped", origin=each.origin, cause=each.fault) if each.fault else each.origin for each in found]
+    options.show(found, *lines or [say("cli.no_sources")])
 
 
-@command()
+@command("help.export")
 async def export(
     options: Options,
-    path: Annotated[str | None, Argument(help="A Markdown file of the workspace.  [default: the last report]")] = None,
-    format: Annotated[
-        str | None, Option("--format", "--to", help="html, docx or pdf.  [default: by --output, or html]")
-    ] = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="[default: its name, here]")] = None,
+    path: Annotated[str | None, Argument(help=say("help.export_path"))] = None,
+    format: Annotated[str | None, Option("--format", "--to", help=say("help.format"))] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help=say("help.output"))] = None,
 ) -> None:
-    """Write a report as one HTML, Word or PDF file."""
-    from jiuwen_team.resources.reports import export_file, last_report
-
     asked, ending = (name.lower().lstrip(".") for name in (format or "", output.suffix if output else ""))
     chosen: Any = _FORMATS.get(name := asked or ending or "html", name)
     if _FORMATS.get(ending, chosen) != chosen:
-        raise UsageError(f"--format {asked} does not fit the name {output}. Leave --format out, or change the name.")
-    async with workspace_of(options) as workspace:
-        data = await export_file(workspace, path := path or last_report(workspace), chosen)
+        raise UsageError("cli.format_and_name", format=asked, output=output)
+    path, data = await options.client().files.export(path, chosen)
     name = f"{Path(path).stem}.{chosen}"
     target = output / name if output and output.is_dir() else output or Path(name)
     target.parent.mkdir(parents=True, exist_ok=True)

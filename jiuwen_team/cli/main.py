@@ -12,8 +12,9 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from jiuwen_bus.errors import TeamError
+from jiuwen_team.basics import Phrase, TeamError, phrase
 from jiuwen_team.cli.options import app
+from jiuwen_team.cli.voice import say, voice
 
 for _commands in ("rounds", "steering", "inspection", "contents", "setup", "serving"):
     import_module(f"jiuwen_team.cli.{_commands}")
@@ -27,20 +28,20 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _before(
-    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the release.")] = False,
+    version: Annotated[bool, Option("--version", callback=_print_version, help=say("help.version"))] = False,
 ) -> None:
     pass
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _tell(record.getMessage())
+        _tell(record.msg if isinstance(record.msg, Phrase) else record.getMessage())
 
 
-def _tell(text: str) -> None:
+def _tell(text: Phrase | str) -> None:
     from jiuwen_team.views.text import printable
 
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(voice().say(text)), file=sys.stderr, flush=True)
 
 
 def main() -> None:
@@ -59,10 +60,11 @@ def main() -> None:
     try:
         app(prog_name="jiuwen-team")
     except TeamError as error:
-        _tell(f"Error: {error}")
+        _tell(phrase("cli.error", cause=error))
         sys.exit(error.exit_status)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        _tell(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror or error
+        _tell(phrase("cli.error", cause=f"{cause}."))
         sys.exit(1)

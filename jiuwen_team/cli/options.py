@@ -12,83 +12,76 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from jiuwen_bus.privacy import ROOT
+from jiuwen_team.basics import Phrase
+from jiuwen_team.cli.voice import say, voice
+from jiuwen_team.config.options import TeamOptions
 
 if TYPE_CHECKING:
-    from jiuwen_team.team import Team
+    from jiuwen_team.client import TeamClient
 
 app = typer.Typer(
-    help="Agent teams that survive crashes, check their citations and keep to a budget.",
+    help=say("help.app"),
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
+ACTOR = "user:cli"
 _LEADING = ("run", "resume", "redo")
 _EVERYWHERE = ("team", "bus", "config", "json")
 
 
 @dataclass
 class Options:
-    team: Annotated[str | None, Option(metavar="NAME", help="The team.  [default: default]")] = None
-    model: Annotated[
-        str | None, Option(metavar="M", help="anthropic:ID, openai:ID, local:REPO or a [models] name.")
-    ] = None
-    bus: Annotated[str | None, Option(metavar="URL", help="nats://HOST:PORT, or embedded.")] = None
-    sources: Annotated[list[str] | None, Option(metavar="PATH", help="A file, folder or address. Repeatable.")] = None
-    web: Annotated[bool | None, Option(help="Search the web.  [default: only with no sources]")] = None
-    parallel: Annotated[int | None, Option(metavar="N", help="Tasks at once here; 0: none.  [default: 8]")] = None
-    tokens: Annotated[int | None, Option(metavar="N", help="The round's budget in tokens.")] = None
-    cost_usd: Annotated[float | None, Option(metavar="N", help="The round's budget in dollars.")] = None
-    minutes: Annotated[float | None, Option(metavar="N", help="The round's budget in minutes.")] = None
-    temporary: Annotated[bool, Option("--temporary", help="Leave only the deliverables behind.")] = False
-    config: Annotated[Path | None, Option(metavar="FILE", help="The settings.  [default: ./team.toml]")] = None
-    json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+    team: Annotated[str | None, Option(metavar="NAME", help=say("help.team"))] = None
+    model: Annotated[str | None, Option(metavar="M", help=say("help.model"))] = None
+    bus: Annotated[str | None, Option(metavar="URL", help=say("help.bus"))] = None
+    sources: Annotated[list[str] | None, Option(metavar="PATH", help=say("help.source"))] = None
+    web: Annotated[bool | None, Option(help=say("help.web"))] = None
+    parallel: Annotated[int | None, Option(metavar="N", help=say("help.parallel"))] = None
+    tokens: Annotated[int | None, Option(metavar="N", help=say("help.tokens"))] = None
+    cost_usd: Annotated[float | None, Option(metavar="N", help=say("help.cost_usd"))] = None
+    minutes: Annotated[float | None, Option(metavar="N", help=say("help.minutes"))] = None
+    temporary: Annotated[bool, Option("--temporary", help=say("help.temporary"))] = False
+    config: Annotated[Path | None, Option(metavar="FILE", help=say("help.config"))] = None
+    json: Annotated[bool, Option("--json", help=say("help.print_json"))] = False
 
     @property
     def name(self) -> str:
         return "default" if self.team is None else self.team
 
     @property
-    def folder(self) -> Path:
-        """Of a team that exists."""
-        from jiuwen_team.config.paths import existing_folder, team_folder
+    def budget(self) -> dict[str, float]:
+        given = {"tokens": self.tokens, "cost_usd": self.cost_usd, "minutes": self.minutes}
+        return {key: value for key, value in given.items() if value is not None}
 
-        return team_folder(ROOT, self.name, temporary=True) if self.temporary else existing_folder(ROOT, self.name)
+    def for_teams(self, *, with_budget: bool = True) -> TeamOptions:
+        """Return the options as the client takes them. The budget is then a standing limit of the team."""
+        limits = self.budget if with_budget else {}
+        if self.parallel is not None:
+            limits["parallel"] = self.parallel
+        return TeamOptions(
+            model=self.model,
+            bus=self.bus,
+            sources=self.sources or (),
+            web=self.web,
+            limits=limits,
+            temporary=self.temporary,
+            config=self.config,
+        )
 
-    def arguments(self) -> dict[str, Any]:
-        """For `Team`."""
-        from jiuwen_team.config.settings import load_settings
+    def client(self) -> "TeamClient":
+        """Return the client of a team that exists."""
+        from jiuwen_team.client import TeamClient
 
-        limits = {key: getattr(self, key) for key in ("parallel", "tokens", "cost_usd", "minutes")}
-        return {
-            "model": self.model,
-            "bus": self.bus,
-            "sources": self.sources or (),
-            "web": self.web,
-            "limits": {key: value for key, value in limits.items() if value is not None},
-            "temporary": self.temporary,
-            "config": load_settings(self.config),
-        }
+        return TeamClient.existing(self.name, self.for_teams(with_budget=False), ACTOR)
 
-    def build(self, *, existing: bool = False) -> "Team":
-        from jiuwen_team.config.paths import TEMPORARY
-        from jiuwen_team.team import Team
+    def tell(self, receipt: Phrase) -> None:
+        """Print what became of a command."""
+        self.show({"message": voice().say(receipt)}, receipt)
 
-        arguments = self.arguments()
-        if existing:
-            arguments["temporary"] = self.folder.parent.name == TEMPORARY
-        return Team(self.name, **arguments)
-
-    def address(self) -> str | None:
-        """The bus to write to. The settings are read for it, and `.env` for its credentials."""
-        from jiuwen_team.config.settings import load_settings
-
-        settings = load_settings(self.config)
-        return self.bus or settings.bus
-
-    def show(self, data: object, *lines: str) -> None:
+    def show(self, data: object, *lines: Phrase | str) -> None:
         """Print a result: `data` for --json, else the lines."""
         if self.json:
             from pydantic_core import to_jsonable_python
@@ -97,16 +90,17 @@ class Options:
         elif lines:
             from jiuwen_team.views.text import printable
 
-            print(printable("\n".join(lines)), flush=True)
+            print(printable("\n".join(map(voice().say, lines))), flush=True)
 
 
 Action = Callable[..., Coroutine[Any, Any, int | None]]
 
 
-def command(*listed: str, name: str | None = None) -> Callable[[Action], Action]:
+def command(help: str, *listed: str, name: str | None = None) -> Callable[[Action], Action]:
     """Declare an async function, whose first parameter takes the Options, as a command. It returns the exit status.
 
-    Every command accepts all the options, so that a script can pass one set. Its help lists those that it heeds.
+    `help` is an entry of the catalog. Every command accepts all the options, so that a script can pass one set, but its
+    help shows only those that are `listed`.
     """
 
     def declare(action: Action) -> Action:
@@ -117,7 +111,8 @@ def command(*listed: str, name: str | None = None) -> Callable[[Action], Action]
             try:
                 raise typer.Exit(asyncio.run(_ending_on_sigterm(action(options, **values))) or 0)
             except (KeyboardInterrupt, asyncio.CancelledError):
-                typer.echo("Interrupted." + " `resume` carries the round on." * (action.__name__ in _LEADING), err=True)
+                remedy = "carry_on" if action.__name__ in _LEADING else None
+                typer.echo(voice()("cli.interrupted", remedy=remedy), err=True)
                 raise typer.Exit(130) from None
 
         parameters = list(inspect.signature(action).parameters.values())[1:]
@@ -129,7 +124,7 @@ def command(*listed: str, name: str | None = None) -> Callable[[Action], Action]
             )
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(name or action.__name__, help=action.__doc__)(run)
+        app.command(name or action.__name__, help=say(help))(run)
         return action
 
     return declare
@@ -141,7 +136,7 @@ def _hidden(kind: Any) -> Any:
 
 
 async def _ending_on_sigterm(action: Coroutine[Any, Any, int | None]) -> int | None:
-    """A service manager's stop is as gentle as Ctrl-C."""
+    """Run the action so that a service manager's stop ends it as gently as Ctrl-C does."""
     import asyncio
     import signal
 

@@ -5,17 +5,19 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from jiuwen_team.basics import Voice
 from jiuwen_team.views.text import printable
 
 _STYLES = {"bold": 1, "italic": 3, "link": 4, "strike": 9, "code": 36, "block": 36}  # ANSI's numbers
 
 
-def print_answer(text: str, files: Sequence[Path]) -> None:
+def print_answer(text: str, files: Sequence[Path], voice: Voice) -> None:
     styled = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
     shown = _with_styles(text) if styled else printable(text)
     if files:
+        heading = voice("cli.files")
         listed = "".join(f"\n  {os.path.relpath(path)}" for path in files)
-        shown = f"{shown}\n\nFiles:{printable(listed)}".strip()
+        shown = f"{shown}\n\n{heading}{printable(listed)}".strip()
     print(shown, end="\n\n" if styled else "\n", flush=True)
 
 

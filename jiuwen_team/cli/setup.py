@@ -1,68 +1,66 @@
-"""The commands that set a project up and check it."""
+"""The commands that set a project up and look after its teams."""
 
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from jiuwen_bus.errors import UsageError
-from jiuwen_bus.privacy import ROOT
-from jiuwen_team.cli.options import Options, command
+from jiuwen_team.basics import UsageError, phrase
+from jiuwen_team.cli.options import ACTOR, Options, command
+from jiuwen_team.cli.voice import say, voice
+
+_STATES = {"ok": "doctor.ok", "failed": "doctor.failed", "absent": "doctor.absent"}
 
 
-@command()
+@command("help.init")
 async def init(options: Options) -> None:
-    """Write a commented team.toml."""
     path = options.config or Path("team.toml")
     if path.exists():
-        raise UsageError(f"{path} exists already, and was left as it is.")
+        raise UsageError("cli.exists", path=path)
     path.write_bytes((files("workspace_template") / "team.toml").read_bytes())
-    options.show({"path": str(path)}, f"Wrote {path}. Everything in it is optional.")
+    options.show({"path": str(path)}, phrase("cli.wrote_settings", path=path))
 
 
-@command("model")
+@command("help.doctor", "model")
 async def doctor(options: Options) -> int:
-    """Check the settings, the models, the bus and the tools. Each model gets one tiny call."""
-    from jiuwen_team.client.doctor import examine
+    from jiuwen_team.views.text import padded
 
-    findings = [finding async for finding in examine(options.build(existing=True))]
-    lines = [f"{finding.state:7} {finding.subject}: {finding.detail}" for finding in findings]
-    options.show([finding._asdict() for finding in findings], *lines)
-    return max(finding.exit_status for finding in findings)
+    checks, worded = [check async for check in options.client().maintenance.examine()], voice().say
+    data = [check._asdict() | {"subject": worded(check.subject), "detail": worded(check.detail)} for check in checks]
+    options.show(data, *(f"{padded(say(_STATES[row['state']]), 7)} {row['subject']}: {row['detail']}" for row in data))
+    return max(check.exit_status for check in checks)
 
 
-@command(name="import")
+@command("help.import", name="import")
 async def import_(
-    options: Options, folder: Annotated[Path, Argument(metavar="FOLDER", help="The team's folder.")]
+    options: Options, folder: Annotated[Path, Argument(metavar="FOLDER", help=say("help.import_folder"))]
 ) -> None:
-    """Copy a JiuwenSwarm team's files, members, skills and memory into a new team, by default of the same name."""
-    from jiuwen_team.config.paths import team_folder
-    from jiuwen_team.resources.jiuwenswarm import import_team
-    from jiuwen_team.views.text import counted
+    from jiuwen_team.client import TeamClient
 
     source = folder.expanduser()
-    target = team_folder(ROOT, source.resolve().name if options.team is None else options.team)
-    imported = await import_team(source, target, options.address())
+    name = source.resolve().name if options.team is None else options.team
+    client = TeamClient(name, replace(options.for_teams(), temporary=False), ACTOR)
+    imported = await client.maintenance.import_from(source)
+    left_out = {path: voice().say(cause).rstrip(".。") for path, cause in imported.left_out.items()}
+    none = phrase("common.none")
     options.show(
-        imported,
-        f"Imported {counted(imported.files, 'file')} as team {imported.team}.",
-        f"Members: {', '.join(imported.members) or 'none'}",
-        f"Skills: {', '.join(imported.skills) or 'none'}",
-        f"Memory entries: {imported.entries}",
-        *(f"Left out {path}: {cause}." for path, cause in imported.left_out.items()),
+        vars(imported) | {"left_out": left_out},
+        phrase("import.done", count=imported.files, team=imported.team),
+        phrase("import.members", names=imported.members or none),
+        phrase("import.skills", names=imported.skills or none),
+        phrase("import.entries", count=imported.entries),
+        *(phrase("import.left_out", path=path, cause=cause) for path, cause in left_out.items()),
     )
 
 
-@command()
+@command("help.move")
 async def move(
     options: Options,
-    from_copy: Annotated[bool, Option("--from-copy", help="The old bus is lost: go by team.db alone.")] = False,
+    from_copy: Annotated[bool, Option("--from-copy", help=say("help.from_copy"))] = False,
 ) -> None:
-    """Make --bus the team's home: a NATS address, or `embedded`."""
-    from jiuwen_bus.urls import public_address
-
     if not options.bus:
-        raise UsageError("Say where to: --bus nats://HOST:PORT, or --bus embedded.")
-    await options.build(existing=True).move(options.bus, from_copy=from_copy)
-    options.show({"bus": (home := public_address(options.bus))}, f"Team {options.name} now lives on {home}.")
+        raise UsageError("cli.move_where")
+    home = await options.client().maintenance.move(options.bus, from_copy=from_copy)
+    options.show({"bus": home}, phrase("cli.moved", team=options.name, bus=home))

@@ -1,47 +1,51 @@
 """A conversation in the terminal, or on a pipe."""
 
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from jiuwen_bus.events import MessageSent, QuestionAsked
+from jiuwen_team import Job
+from jiuwen_team.basics import Voice, in_thread, phrase
+from jiuwen_team.chat.commands import COMMANDS, handle
 from jiuwen_team.chat.conversation import Conversation
+from jiuwen_team.cli.options import ACTOR
 from jiuwen_team.cli.output import print_answer
-from jiuwen_team.runs.job import Job
+from jiuwen_team.client import Teams
+from jiuwen_team.config.language import chosen_language
 from jiuwen_team.views.streaming import TextStreams
-from jiuwen_team.views.text import brief, duration, printable, progress_line, spending
-from jiuwen_teammate.concurrency import in_thread
+from jiuwen_team.views.text import brief, duration, printable, progress_line, spending, tasks_done
 
 
 class Terminal:
+    """The surface of a conversation on standard output."""
+
     def __init__(self) -> None:
-        self.drafts = TextStreams()
+        self.drafts, self._voice = TextStreams(), Voice()
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         self.drafts.clear()
-        print_answer(text, files)
+        print_answer(text, files, self._voice)
 
-    async def show(self, job: Job) -> None:
-        await job.bus.log.hear(self.drafts.hear)
+    async def show(self, job: Job, voice: Voice) -> None:
+        self.drafts, self._voice = await job.drafts(), voice
+        if job.status().solo:
+            return
         async for event in job.events():
-            if not (job.board.current.start.solo or isinstance(event, QuestionAsked | MessageSent)) and (
-                line := progress_line(event)
-            ):
-                print(printable(f"  {line}"), file=sys.stderr, flush=True)
+            if event.kind not in ("asked", "sent") and (line := progress_line(event)):
+                print(printable(f"  {voice.say(line)}"), file=sys.stderr, flush=True)
 
 
-async def converse(thread: str, team: str | None, options: dict[str, Any]) -> int:
+async def converse(thread: str, team: str | None, teams: Teams) -> int:
     terminal, typed = Terminal(), sys.stdin.isatty()
-    chat = Conversation(thread, terminal, team=team, attended=typed, **options)
+    chat = Conversation(thread, terminal, teams, team=team, attended=typed)
+    chat.chosen_language = chosen_language()
     if chat.state.queued:  # what waited when the user left is not taken up unasked
-        chat.change(queued=[])
+        chat.store.change(queued=[])
     try:
         await (_typed(chat, terminal) if typed else _piped(chat))
     finally:
-        if chat.busy("team"):
-            print("The round is paused. /resume carries it on.", file=sys.stderr)
+        if chat.is_busy("team"):
+            print(chat.voice("chat.paused", remedy="carry_on"), file=sys.stderr)
         await chat.cancel()
     return int(chat.failed and not typed)
 
@@ -49,7 +53,7 @@ async def converse(thread: str, team: str | None, options: dict[str, Any]) -> in
 async def _piped(chat: Conversation) -> None:
     with open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False) as lines:
         while line := await in_thread(lines.readline):
-            await chat.handle(line)
+            await handle(chat, line, ACTOR)
             await chat.settled()
 
 
@@ -58,16 +62,13 @@ async def _typed(chat: Conversation, terminal: Terminal) -> None:
     from prompt_toolkit.completion import WordCompleter
     from prompt_toolkit.patch_stdout import patch_stdout
 
-    from jiuwen_team.chat.commands import COMMANDS
-
     def toolbar() -> str:
-        for job in chat.jobs.values():
-            round = job.board.current
-            done = sum(task.status == "done" for task in round.tasks.values())
-            tasks = f"{done} of {len(round.tasks)} tasks · " if round.tasks else ""
-            draft = "" if round.active else f" · {brief(terminal.drafts.get('', '')[-200:], 200)[-60:]}"
-            return printable(f"{tasks}{spending(round.usage)} · {duration(round.seconds(time.time()))}{draft}")
-        return "/help lists the commands. Ctrl-D leaves."
+        if not (job := next(iter(chat.jobs.values()), None)):
+            return chat.voice("chat.toolbar")
+        view = job.status()
+        draft = "" if view.active else brief(terminal.drafts.get("", "")[-200:], 200)[-60:]
+        parts = (tasks_done(view) if view.tasks else "", spending(view.usage), duration(view.seconds), draft)
+        return printable(" · ".join(chat.voice.say(part) for part in parts if part))
 
     words = [*(f"/{name}" for name in COMMANDS), "/mode agent", "/mode team", "/mode swarm"]
     session: PromptSession[str] = PromptSession(
@@ -78,10 +79,10 @@ async def _typed(chat: Conversation, terminal: Terminal) -> None:
     )
     with patch_stdout(raw=True):
         if "team" in chat.state.owed:
-            await terminal.say("A round is unfinished. /resume carries it on, and /stop gives it up.")
+            await chat.say(phrase("chat.unfinished", remedy="resume_or_stop"))
         while True:
             try:
-                await chat.handle(await session.prompt_async(lambda: f"{chat.state.mode}> "))
+                await handle(chat, await session.prompt_async(lambda: f"{chat.state.mode}> "), ACTOR)
             except (EOFError, KeyboardInterrupt):
                 if not session.default_buffer.text:  # Ctrl-C first drops what was typed
                     return

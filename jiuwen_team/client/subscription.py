@@ -1,96 +1,99 @@
-"""Live boards, each opened once however many pages and requests look at it."""
+"""Following a team as it changes, for a front end that draws it again and again."""
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from jiuwen_bus.board.live import LiveBoard
+from jiuwen_bus.board.replay import thread_topics
+from jiuwen_bus.board.thread import thread_topic
 from jiuwen_bus.events import Event, RoundStarted, UsageRecorded
-from jiuwen_team.config.paths import inspected
-from jiuwen_team.resources.workspace import Workspace
+from jiuwen_team.client.access import Access
+from jiuwen_team.client.boards import leader_of
+from jiuwen_team.views.models import RoundView, Trail, round_view, trail_of
 from jiuwen_team.views.streaming import TextStreams
-from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.models.messages import ToolCall
+
+_MAX_CALLS = 24  # tasks whose latest call is shown
 
 
-class Changing:
-    """Something that wakes those who wait for its changes."""
+class Subscription:
+    """`on_change` is called whenever something may have changed."""
 
-    def __init__(self) -> None:
-        self._waiting: set[asyncio.Event] = set()
+    def __init__(self, live: LiveBoard, thread: LiveBoard, folder: Path) -> None:
+        self._live, self._thread, self._folder = live, thread, folder
+        self.on_change: Callable[[], None] = lambda: None
+        self.drafts = TextStreams(lambda: self.on_change())
+        self.has_threads = False
+        self._dead_lead: str | None = None
+        self._calls: dict[str, tuple[object, ToolCall | None]] = {}
 
-    @contextmanager
-    def waking(self, news: asyncio.Event) -> Iterator[None]:
-        self._waiting.add(news)
-        try:
-            yield
-        finally:
-            self._waiting.discard(news)
+    @property
+    def version(self) -> object:
+        """Something that changes when `status` does."""
+        return self._live.board.position, self._dead_lead
 
-    def changed(self) -> None:
-        for news in self._waiting:
-            news.set()
+    @property
+    def files_version(self) -> int:
+        """A number that grows when a file is written."""
+        return self._live.board.version("files")
 
+    @property
+    def claimed(self) -> set[str]:
+        """The tasks that a process is working on."""
+        return set(round.owned) if (round := self._live.board.round) else set()
 
-class Watch(Changing):
-    def __init__(self, bus: LiveBoard, folder: Path) -> None:
-        super().__init__()
-        self.bus, self.folder, self.drafts = bus, folder, TextStreams()
-        self.workspace = Workspace(Files(bus))
-        bus.listen(self._notice)
+    def status(self) -> RoundView | None:
+        board = self._live.board
+        is_dead = board.lead and board.lead.id == self._dead_lead
+        return round_view(board, self._folder, "dead" if is_dead else "alive") if board.round else None
 
-    def hear(self, data: bytes) -> None:
-        self.drafts.hear(data)
-        self.changed()
+    def trail(self) -> Trail:
+        return trail_of(self._thread)
 
-    def _notice(self, event: Event) -> None:
+    async def refresh(self) -> None:
+        """Look for what no event of the board tells: a swarm's first thread, and a leader's death."""
+        self.has_threads = self.has_threads or bool(thread_topics(self._live.log))
+        lead = self._live.board.lead
+        self._dead_lead = lead.id if lead and await leader_of(self._live, self._folder) == "dead" else None
+
+    async def sleep(self, seconds: float) -> None:
+        """Sleep, but raise TeamError at once if the board can no longer be followed."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._live.until(lambda: False), seconds)
+
+    async def latest_calls(self) -> dict[str, ToolCall | None]:
+        """Return what each running task last did. Its steps are read only after its model has replied again."""
+        from jiuwen_team.views.steps import attempts_of
+
+        round, before, self._calls = self._live.board.current, self._calls, {}
+        for task in [round.tasks[name] for name in round.owned][:_MAX_CALLS]:
+            stage = (round.number, task.attempt, task.usage.calls)
+            if task.id in before and before[task.id][0] == stage:
+                self._calls[task.id] = before[task.id]
+            elif task.usage.calls and self._live.board.round is round:
+                latest = (await attempts_of(self._live, task.id))[-1:]
+                calls = [call for attempt in latest for step in attempt.steps for call in step.calls]
+                last = calls[-1].model_copy(update={"arguments": calls[-1].arguments[:200]}) if calls else None
+                self._calls[task.id] = stage, last
+        return {task: call for task, (_, call) in self._calls.items()}
+
+    def notice(self, event: Event) -> None:
         if isinstance(event, RoundStarted):
             self.drafts.clear()
         elif isinstance(event, UsageRecorded) and not event.task:
             self.drafts.pop("", None)
-        self.changed()
+        self.on_change()
 
 
-class Watches:
-    def __init__(self) -> None:
-        self._open: dict[Path, tuple[asyncio.Future[Watch], asyncio.Task[None]]] = {}
-        self._users: Counter[Path] = Counter()
-        self._holders: set[asyncio.Task[None]] = set()
-
-    def get(self, folder: Path) -> Watch | None:
-        ready = self._open[folder][0] if folder in self._open else None
-        return ready.result() if ready and ready.done() and not ready.exception() else None
-
-    @asynccontextmanager
-    async def open(self, folder: Path, address: Callable[[Path], str | None]) -> AsyncIterator[Watch]:
-        """A task of its own holds the board, so a request that is cancelled has nothing to wait for."""
-        if folder not in self._open:
-            ready: asyncio.Future[Watch] = asyncio.get_running_loop().create_future()
-            self._holders.add(holder := asyncio.create_task(_hold(folder, address(folder), ready)))
-            holder.add_done_callback(self._holders.discard)
-            self._open[folder] = ready, holder
-        self._users[folder] += 1
-        try:
-            watch = await asyncio.shield(self._open[folder][0])
-            await watch.bus.catch_up()
-            yield watch
-        finally:
-            self._users[folder] -= 1
-            if not self._users[folder]:
-                self._open.pop(folder)[1].cancel()
-
-    async def close(self) -> None:
-        if self._holders:
-            await asyncio.wait(self._holders, timeout=2)
-
-
-async def _hold(folder: Path, address: str | None, ready: asyncio.Future[Watch]) -> None:
-    try:
-        async with inspected(folder, address) as bus:
-            await bus.log.hear((watch := Watch(bus, folder)).hear)
-            ready.set_result(watch)
-            await asyncio.Event().wait()
-    except Exception as error:
-        if not ready.done():
-            ready.set_exception(error)
+@asynccontextmanager
+async def subscribe(access: Access, thread_name: str) -> AsyncIterator[Subscription]:
+    async with access.following() as live, LiveBoard.following(live.log, thread_topic(thread_name)) as thread:
+        subscription = Subscription(live, thread, access.folder)
+        with live.listening(subscription.notice), thread.listening(lambda event: subscription.on_change()):
+            await live.log.hear(subscription.drafts.hear)
+            try:
+                yield subscription
+            finally:
+                live.log.stop_hearing(subscription.drafts.hear)

@@ -12,6 +12,7 @@ from jiuwen_bus.errors import UsageError
 from jiuwen_bus.types import MemberProfile, name_key
 from jiuwen_leader.roster import member_name_fault
 from jiuwen_team.config.members import Mcp, Member, ToolLike, tool
+from jiuwen_team.config.options import TeamOptions
 from jiuwen_team.config.settings import Settings, ToolSettings, env_file_values
 from jiuwen_teammate.agent.toolbox import SHELL, Toolbox, ToolSource
 from jiuwen_teammate.models.settings import ModelSettings, resolve
@@ -28,15 +29,20 @@ OWN_TOOLS = frozenset(
 )
 
 
+# Makes a tool of the team of a name. It is passed in, since only the floor above knows how to run a team.
+TeamTool = Callable[[str, TeamOptions], FunctionTool]
+
+
 class Equipment:
     def __init__(
         self,
         settings: Settings,
         model: str | ModelSettings | None,
         members: Sequence[Member],
-        tools: Sequence[ToolLike] = (),
+        tools: Sequence[ToolLike],
+        team_tool: TeamTool,
     ) -> None:
-        self.settings = settings
+        self.settings, self._team_tool = settings, team_tool
         self.models = dict(settings.models)
         self.approvals = {name: table.approval for name, table in settings.tools.items() if table.approval}
         self.tables = {SHELL: ToolSettings()} | {
@@ -50,9 +56,9 @@ class Equipment:
         self.members: dict[str, Member] = {}
         for member in members:
             if fault := member_name_fault(member.name):
-                raise UsageError(f"A member cannot be called `{member.name}`: {fault}.")
+                raise UsageError("settings.bad_member_name", name=member.name, fault=fault)
             if any(name_key(name) == name_key(member.name) for name in self.members):
-                raise UsageError(f"Two members are called `{member.name}`.")
+                raise UsageError("settings.member_twice", name=member.name)
             self.members[member.name] = member
         self.profiles = [self._profile(member) for member in self.members.values()]
 
@@ -63,11 +69,11 @@ class Equipment:
         return Secrets(os.environ, env_file_values(), {name for name in named if name})
 
     def toolbox(self) -> Toolbox:
-        """Nothing is started until a member needs it."""
+        """Return the user's tools. Nothing is started until a member needs it."""
         return Toolbox({name: self.source(name) for name in (*self.tables, *self.functions)})
 
     def _profile(self, member: Member) -> MemberProfile:
-        """Only what was given is set, so that AGENT.md can supply the rest."""
+        """Return a profile in which only what was given is set, so that AGENT.md can supply the rest."""
         given: dict[str, Any] = {
             "role": member.role or None,
             "instructions": member.instructions or None,
@@ -90,16 +96,16 @@ class Equipment:
     def _tool_name(self, given: ToolLike) -> str:
         if isinstance(given, str):
             if given not in (known := [*self.tables, *self.functions]):
-                raise UsageError(f"{no_such('tool', given, known)} Define it in a [tools.{given}] table.")
+                raise UsageError("settings.tool_undefined", cause=no_such("tool", given, known), name=given)
             return given
         if isinstance(given, Mcp):
             if given.name in self.functions or self.tables.setdefault(given.name, given.table) != given.table:
-                raise UsageError(f"The name of the MCP server `{given.name}` is taken. Give it another.")
+                raise UsageError("settings.mcp_name_taken", name=given.name)
             return given.name
         function = given if isinstance(given, FunctionTool) else tool(given)
         is_server = (table := self.tables.get(function.name)) and (table.command or table.url)
         if function.name in OWN_TOOLS or is_server or self.functions.setdefault(function.name, function) != function:
-            raise UsageError(f"The name of the tool `{function.name}` is taken. Give it another: tool(name=…).")
+            raise UsageError("settings.tool_name_taken", name=function.name)
         return function.name
 
     def source(self, name: str) -> ToolSource:
@@ -112,7 +118,7 @@ class Equipment:
         if name == SHELL and not (table.python or table.command or table.url or table.team):
             return Shell(folder, table.seconds, table.memory_mb, table.approval, frozenset(table.scopes))
         if name in OWN_TOOLS:
-            raise UsageError(f"[tools.{name}]: that is a built-in tool, so only `approval` can be set.")
+            raise UsageError("settings.tool_is_built_in", name=name)
         if table.command or table.url:
             where = table.model_dump(include={"command", "url", "env", "token_env"})
             return McpServer(name, folder, table.seconds, **where, **options)
@@ -120,10 +126,9 @@ class Equipment:
             function = self._imported(name, table.python)
             return replace(function if isinstance(function, FunctionTool) else tool(function), name=name, **options)
         if table.team:
-            from jiuwen_team.team import Team
-
-            return replace(Team(table.team, model=self.model, config=self.settings).as_tool(), name=name, **options)
-        raise UsageError(f"[tools.{name}] needs one of python, command, url and team.")
+            called = self._team_tool(table.team, TeamOptions(model=self.model, config=self.settings))
+            return replace(called, name=name, **options)
+        raise UsageError("settings.tool_needs_source", name=name)
 
     def _imported(self, name: str, reference: str) -> Callable[..., Any]:
         module, _, attribute = reference.rpartition(":")
@@ -134,12 +139,12 @@ class Equipment:
         try:
             function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
         except Exception as error:
-            raise UsageError(f"[tools.{name}]: cannot load `{reference}` (write module:function): {error}") from error
+            raise UsageError("settings.tool_not_loaded", name=name, reference=reference, cause=error) from error
         return function
 
 
 def standing_members(settings: Settings) -> list[Member]:
-    """Those of team.toml, but for the ones that stand for the swarm."""
+    """Return the members of team.toml, except those whose tasks the swarm does."""
     return [
         Member(
             name,

@@ -3,34 +3,60 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, Protocol, overload
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import phrase
 from jiuwen_team.config.settings import ToolSettings, validated
 from jiuwen_teammate.agent.tool import Approver
+from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.settings import ModelSettings
 from jiuwen_teammate.tools.functions import FunctionTool
-
-if TYPE_CHECKING:
-    from jiuwen_team.swarm import Swarm
 
 
 class Mcp:
     """An MCP server: `Mcp("notes", command=["notes-server"])` or `Mcp("wiki", url="https://…")`.
 
-    The other options are those of a [tools] table: env, token_env, seconds, approval, repeatable and scopes.
+    The other arguments mean what they do in a `[tools]` table of team.toml.
     """
 
     def __init__(
-        self, name: str, *, command: Sequence[str | os.PathLike[str]] = (), url: str | None = None, **options: Any
+        self,
+        name: str,
+        *,
+        command: Sequence[str | os.PathLike[str]] = (),
+        url: str | None = None,
+        env: Sequence[str] | None = None,
+        token_env: str | None = None,
+        seconds: float | None = None,
+        approval: Approver | None = None,
+        repeatable: bool | None = None,
+        scopes: Sequence[str] | None = None,
     ) -> None:
         if isinstance(command, str) or not (command or url):
-            raise UsageError(f"The MCP server `{name}` needs a `command`, as a list of words, or a `url`.")
-        source = {"command": [os.fspath(word) for word in command], "url": url}
-        self.name, self.table = name, validated(ToolSettings, source | options, f"The MCP server `{name}`: ")
+            raise UsageError("settings.mcp_needs_source", name=name)
+        given = {
+            "command": [os.fspath(word) for word in command],
+            "url": url,
+            "env": env,
+            "token_env": token_env,
+            "seconds": seconds,
+            "approval": approval,
+            "repeatable": repeatable,
+            "scopes": scopes,
+        }
+        where = phrase("settings.mcp_server", name=name)
+        self.name = name
+        self.table = validated(ToolSettings, {key: value for key, value in given.items() if value is not None}, where)
 
 
 ToolLike = Callable[..., Any] | Mcp | str  # a string is the name of a [tools] table, or "shell"
+
+
+class Delegate(Protocol):
+    """What does a member's tasks in place of one agent. A `Swarm` is one."""
+
+    async def do_task(self, work: Work) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -45,17 +71,23 @@ class Member:
     model: str | ModelSettings | None = None
     effort: str | None = None
     workspace: str | os.PathLike[str] | None = None  # a folder of its own, which is linked in
-    swarm: "Swarm | None" = None  # does its tasks
+    swarm: Delegate | None = None
 
 
 @overload
-def tool(function: Callable[..., Any], /, **options: Any) -> FunctionTool: ...
-
-
+def tool(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    repeatable: bool = False,
+    approval: Approver | None = None,
+    scopes: Iterable[str] = (),
+) -> FunctionTool: ...
 @overload
-def tool(**options: Any) -> Callable[[Callable[..., Any]], FunctionTool]: ...
-
-
+def tool(
+    *, name: str | None = None, repeatable: bool = False, approval: Approver | None = None, scopes: Iterable[str] = ()
+) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,
@@ -64,17 +96,14 @@ def tool(
     repeatable: bool = False,
     approval: Approver | None = None,
     scopes: Iterable[str] = (),
-    **unknown: Any,
-) -> Any:
+) -> FunctionTool | Callable[[Callable[..., Any]], FunctionTool]:
     """Give a function options. A plain function is a tool too.
 
     `repeatable`: running it twice does no harm. `approval`: each call waits for the "leader" or the "user".
     `scopes`: what a swarm's handoff must allow for the receiver to have it.
     """
-    if unknown or approval not in (None, "leader", "user"):
-        raise TypeError(
-            f"A tool's options are name, repeatable, approval (leader or user) and scopes, not {unknown or approval}"
-        )
+    if approval not in (None, "leader", "user"):
+        raise TypeError(f"A tool's approval is by the leader or the user, not {approval}")
 
     def make(function: Callable[..., Any]) -> FunctionTool:
         given = frozenset([scopes] if isinstance(scopes, str) else scopes)

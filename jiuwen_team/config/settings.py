@@ -1,4 +1,4 @@
-"""team.toml."""
+"""The settings file, team.toml."""
 
 import re
 import tomllib
@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import Phrase, phrase, sentences
 from jiuwen_bus.types import Limits, Value
 from jiuwen_leader.swarm.rules import SwarmRules
 from jiuwen_team.config.channels import Channels
@@ -20,9 +21,9 @@ M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_FILE = Path("team.toml")
 _SLIPS = {
-    r"^\s*```": "Remove the ``` lines.",
-    r'"[^"]*\\': "Put a Windows path in single quotes.",
-    "[“”‘’＝，［］]": "Quotation marks, commas, brackets and = must be the plain ASCII ones.",
+    r"^\s*```": "settings.hint_fence",
+    r'"[^"]*\\': "settings.hint_backslash",
+    "[“”‘’＝，［］]": "settings.hint_ascii",
 }
 
 
@@ -54,7 +55,7 @@ class ToolSettings(Value):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if sum(map(bool, (self.python, self.command, self.url, self.team))) > 1:
-            raise ValueError("give only one of python, command, url and team")
+            raise ValueError(phrase("settings.one_source"))
         return self
 
 
@@ -78,12 +79,12 @@ class Settings(Value):
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     def path(self, written: str) -> Path:
-        """Paths in the file count from the file's folder."""
+        """Resolve a path of the file, which counts from the file's folder."""
         return self._folder / Path(written).expanduser()
 
 
 def env_file_values() -> dict[str, str]:
-    """The variables of `.env`, in the current folder."""
+    """Return the variables of `.env`, in the current folder."""
     if not Path(".env").is_file():
         return {}
     from dotenv import dotenv_values
@@ -92,38 +93,39 @@ def env_file_values() -> dict[str, str]:
 
 
 def load_settings(file: str | Path | None) -> Settings:
-    """Also loads `.env`, from the current folder. Variables that are set already stay."""
+    """Read the settings, and load `.env` from the current folder. Variables that are set already stay."""
     if Path(".env").is_file():
         from dotenv import load_dotenv
 
         try:
             load_dotenv(".env", encoding="utf-8-sig")
         except ValueError:
-            raise UsageError("Cannot read .env: save it as UTF-8.") from None
+            raise UsageError("settings.not_utf8", path=".env") from None
     path = Path(file or DEFAULT_FILE)
     if file is None and not path.exists():
         return Settings()
     try:
         text = plain_spaces(path.read_text("utf-8-sig"))
-        settings = validated(Settings, tomllib.loads(text), f"{path}: ")
+        settings = validated(Settings, tomllib.loads(text), str(path))
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+        raise UsageError("settings.unreadable", path=path, cause=error.strerror) from None
     except UnicodeError:
-        raise UsageError(f"Cannot read {path}: save it as UTF-8.") from None
+        raise UsageError("settings.not_utf8", path=path) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.{_hint(text, str(error))}") from None
+        cause = phrase("settings.not_toml", path=path, cause=error)
+        raise UsageError(sentences(cause, _hint(text, str(error)))) from None
     settings._folder = path.resolve().parent
     return settings
 
 
-def _hint(text: str, error: str) -> str:
-    """For the slips that TOML's own message does not name. The line is not quoted: it might hold a password."""
+def _hint(text: str, error: str) -> Phrase | None:
+    """Name a slip that TOML's own message does not name. The line is not quoted: it might hold a password."""
     line = text.split("\n")[int(found[1]) - 1] if (found := re.search(r"at line (\d+)", error)) else ""
-    return next((f" {hint}" for slip, hint in _SLIPS.items() if re.search(slip, line)), "")
+    return next((phrase(hint) for slip, hint in _SLIPS.items() if re.search(slip, line)), None)
 
 
-def validated(model: type[M], values: Any, where: str = "") -> M:
-    """The first fault as one line, which never quotes a value: that might be a key."""
+def validated(model: type[M], values: Any, where: Phrase | str) -> M:
+    """Return the values as a model, or raise UsageError with the first fault. It quotes no value, which may be a key."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -131,9 +133,11 @@ def validated(model: type[M], values: Any, where: str = "") -> M:
     *tables, key = [str(part) for part in fault["loc"]] or [""]
     name = ".".join([*tables, key])
     if fault["type"] != "extra_forbidden":
-        raise UsageError(f"{where}`{name}`: {fault['msg'].removeprefix('Value error, ')}.")
+        raise UsageError(
+            "settings.bad_value", where=where, key=name, cause=fault.get("ctx", {}).get("error") or fault["msg"]
+        )
     nearest = get_close_matches(key.lower(), _keys(model, tables), 1, 0)
-    raise UsageError(f"{where}unknown key `{name}`. The nearest known key is `{nearest[0]}`.")
+    raise UsageError("settings.unknown_key", where=where, key=name, nearest=nearest[0])
 
 
 def _keys(model: type[BaseModel], tables: list[str]) -> list[str]:

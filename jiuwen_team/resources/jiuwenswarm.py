@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jiuwen_bus.connect import DATABASE, destroy
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import Phrase, as_phrase, phrase, sentences
 from jiuwen_bus.types import USER, MemberProfile
 from jiuwen_leader.roster import create_member_dirs, gather_roster, member_name_fault
 from jiuwen_team.resources.memory import memory_of
@@ -26,26 +27,26 @@ class Imported:
     entries: int = 0  # of the team's memory
     members: list[str] = field(default_factory=list)
     skills: list[str] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)  # with the cause
+    left_out: dict[str, Phrase] = field(default_factory=dict)  # with the cause
 
 
-async def import_team(source: Path, target: Path, bus: str | None = None) -> Imported:
-    """If it fails, nothing of the new team stays."""
+async def import_team(source: Path, target: Path, bus_url: str | None, actor: str) -> Imported:
+    """Copy a team in. If that fails, nothing of the new team stays."""
     if not any((source / name).is_dir() for name in ROOTS):
         inside = sorted({path.parent.name for name in ROOTS for path in source.glob(f"*/{name}")})
-        hint = f" The teams in it: {', '.join(inside)}." if inside else ""
-        raise UsageError(f"{source} is not a team's folder: it holds none of {', '.join(ROOTS)}.{hint}")
+        cause = phrase("import.not_a_team", source=source, folders=ROOTS)
+        raise UsageError(sentences(cause, phrase("import.teams_inside", teams=inside) if inside else None))
     if target.exists():
-        raise UsageError(f"There is a team `{target.name}` here already. Give the new one another name: --team NAME")
+        raise UsageError("import.team_exists", team=target.name)
     if target.resolve().is_relative_to(source.resolve()):
-        raise UsageError(f"The new team would lie inside {source}. Run the command from another folder.")
+        raise UsageError("import.inside_source", source=source)
     try:
         lay_out_team(target, is_new=True)
-        async with editing(target, bus) as workspace:
+        async with editing(target, bus_url, actor) as workspace:
             return await _fill(workspace, source, Imported(target.name))
     except BaseException:
         if (target / DATABASE).exists():
-            await destroy(target, bus)
+            await destroy(target, bus_url)
         shutil.rmtree(target, ignore_errors=True)
         raise
 
@@ -61,7 +62,7 @@ async def _fill(workspace: Workspace, source: Path, imported: Imported) -> Impor
                 await _copy(files, source, path, taken)
             imported.files += 1
         except (OSError, FileRefused) as error:
-            imported.left_out[path] = getattr(error, "strerror", None) or str(error).removesuffix(".")
+            imported.left_out[path] = as_phrase(getattr(error, "strerror", None) or error)
     if memory := gathered_memory(source):
         await files.put(TEAM_MEMORY, memory, USER)
     names = [path.name.removesuffix("_workspace") for path in (source / MEMBERS).glob("*_workspace") if path.is_dir()]
@@ -74,25 +75,25 @@ async def _fill(workspace: Workspace, source: Path, imported: Imported) -> Impor
 
 async def _copy(files: Files, source: Path, path: str, taken: set[str]) -> None:
     if (source / path).stat().st_size > (most := files.live.board.setup.limits.file_mb) * 1e6:
-        raise FileRefused(f"it is larger than {most:g} MB")
+        raise FileRefused("import.too_large", limit=most)
     if (twin := files.version(path)) and twin.path in taken:
-        raise FileRefused(f"its name differs from {twin.path} only in letter case")
+        raise FileRefused("import.same_name", other=twin.path)
     await files.put(path, (source / path).read_bytes(), USER)
     taken.add(path)
 
 
-def _walk(source: Path, folder: str, left_out: dict[str, str]) -> Iterator[str]:
-    """JiuwenSwarm links members' folders and skills in. Those are copied; no other link is followed."""
+def _walk(source: Path, folder: str, left_out: dict[str, Phrase]) -> Iterator[str]:
+    """Yield the files to copy. JiuwenSwarm links members' folders and skills in, and no other link is followed."""
     for item in sorted((source / folder).iterdir()):
         path = f"{folder}/{item.name}"
         if item.name in _MOUNTS or not is_versioned(item.name):
             continue
         is_skill = item.parent.name == "skills" and folder.count("/") <= 2 and (item / "SKILL.md").is_file()
         if not item.name.isprintable():
-            left_out[ascii(path)] = "its name is not printable"
+            left_out[ascii(path)] = phrase("import.unprintable")
         elif item.is_dir() and (not item.is_symlink() or folder == MEMBERS or is_skill):
             yield from _walk(source, path, left_out)
         elif item.is_file() and not item.is_symlink():
             yield path
         else:
-            left_out[path] = "it is a link or a special file"
+            left_out[path] = phrase("import.special")

@@ -31,15 +31,12 @@ def last_report(workspace: Workspace) -> str:
             reports = [path for path in documents if path.startswith("artifacts/reports/")] or documents
             assembled = workspace.board.round and workspace.board.round.report and artifacts is rounds[-1]
             return documents[0] if assembled else max(reports, key=lambda path: workspace.find(path).size)
-    raise UsageError("The team has delivered no Markdown document yet. Name the file to export.")
+    raise UsageError("files.no_report")
 
 
 async def readable(workspace: Workspace, version: Version) -> tuple[str, dict[int, Evidence], dict[str, bytes]]:
-    """A document with its citations numbered, their passages by number, and its pictures by their paths in it."""
-    try:
-        text = await workspace.files.text(version)
-    except FileRefused as refusal:
-        raise UsageError(str(refusal)) from None
+    """Return a document with its citations numbered, their passages by number, and its pictures by their paths in it."""
+    text = await workspace.files.text(version)
     ledger = await Library(workspace.files.live, None).look_up(cited_ids(unnumber(text)))
     text = number(text, ledger, is_chinese(text))
     pictures = {}
@@ -61,7 +58,7 @@ def _scratch_folder() -> TemporaryDirectory[str]:
 
 async def export_file(workspace: Workspace, path: str, format: Format) -> bytes:
     if not (version := workspace.find(path)).blob:
-        raise UsageError(f"{path} has been deleted. `files history` shows the versions that can be restored.")
+        raise UsageError("files.has_been_deleted", path=path)
     text, passages, pictures = await readable(workspace, version)
     try:
         # The folder is ours to remove, since a child that is stopped cannot tidy up.
@@ -71,4 +68,4 @@ async def export_file(workspace: Workspace, path: str, format: Format) -> bytes:
                 export_with_pictures, *arguments, seconds=EXPORT_SECONDS, memory_mb=EXPORT_MEMORY_MB
             )
     except OverLimit as cause:
-        raise UsageError(f"{path} cannot be exported: {cause}. Split it, or choose another format.") from None
+        raise UsageError("files.not_exported", path=path, cause=cause) from None

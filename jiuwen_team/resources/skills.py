@@ -19,7 +19,7 @@ async def add_skill(workspace: Workspace, folder: Path, member: str | None = Non
     try:
         skill = parse_skill("", decode((folder / "SKILL.md").read_bytes()))
     except (OSError, ValueError) as error:
-        raise UsageError(f"{folder} is no skill: SKILL.md: {getattr(error, 'strerror', error)}.") from None
+        raise UsageError("files.no_skill", folder=folder, cause=getattr(error, "strerror", error)) from None
     target = f"{skills_folder(workspace, member)}/{relative(skill.name.replace('/', '-'))}"
     paths = [p for p in sorted(folder.rglob("*")) if p.is_file() and not p.is_symlink()]
     for path in sorted(paths, key=lambda path: path.name == "SKILL.md"):  # the skill counts once that is there

@@ -7,6 +7,8 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from jiuwen_bus.phrases import phrase
+
 _FILES_OF_A_TEAM = 10  # its log, its locks and its watch on the folder; each running task has a connection too
 _WANTED = 10240
 _lock = threading.Lock()  # teams may run on several event loops
@@ -32,7 +34,7 @@ async def admitted(team: str, parallel: int) -> AsyncIterator[None]:
     global _reserved
     files = _FILES_OF_A_TEAM + parallel
     if not _reserve(files):
-        logging.getLogger("jiuwen_team").info("Team %s waits for another to end: `ulimit -n` allows no more.", team)
+        logging.getLogger("jiuwen_team").info(phrase("team.waits_for_files", team=team))
         while not _reserve(files):
             await asyncio.sleep(0.05)
     try:
@@ -43,9 +45,9 @@ async def admitted(team: str, parallel: int) -> AsyncIterator[None]:
 
 
 def _reserve(files: int) -> bool:
-    """Half of the allowance is left to the rest of the program. A lone team is always admitted."""
+    """Reserve files if half of the allowance then remains for the rest of the program. A lone team always fits."""
     global _reserved
     with _lock:
-        if has_room := not _reserved or _reserved + files <= allow_many_files() // 2:
+        if fits := not _reserved or _reserved + files <= allow_many_files() // 2:
             _reserved += files
-    return has_room
+    return fits

@@ -17,14 +17,12 @@ CALLER: ContextVar[Runtime | None] = ContextVar("caller", default=None)
 
 
 @asynccontextmanager
-async def open_workplace(
-    bus: LiveBoard, equipment: Equipment, index_file: Path | None = None
-) -> AsyncIterator[Runtime]:
+async def open_runtime(live: LiveBoard, equipment: Equipment, index_file: Path | None = None) -> AsyncIterator[Runtime]:
     async with AsyncExitStack() as stack:
         models = await stack.enter_async_context(Models(equipment.models))
-        library = stack.enter_context(closing(Library(bus, index_file)))
+        library = stack.enter_context(closing(Library(live, index_file)))
         stack.push_async_callback((toolbox := equipment.toolbox()).close)
-        runtime = Runtime(bus, Files(bus), library, models, toolbox, equipment.settings.web, equipment.secrets)
+        runtime = Runtime(live, Files(live), library, models, toolbox, equipment.settings.web, equipment.secrets)
         runtime.delegates = {name: member.swarm.do_task for name, member in equipment.members.items() if member.swarm}
         stack.callback(CALLER.reset, CALLER.set(runtime))
         yield runtime

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from jiuwen_bus.board.live import LiveBoard
 from jiuwen_bus.connect import bus_url_of
-from jiuwen_bus.discovery import Teams, TeamsInFolder, TeamsOnServer
+from jiuwen_bus.discovery import TeamFinder, find_teams
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Event, TaskClaimed, TaskCompleted, TaskFailed, TaskReleased, TaskReviewed
-from jiuwen_bus.urls import EMBEDDED
+from jiuwen_bus.phrases import phrase
+from jiuwen_bus.urls import EMBEDDED, public_address
+from jiuwen_team.config.resolve import TeamConfig
 from jiuwen_team.runs.admission import admitted, allow_many_files
-from jiuwen_team.runs.runtime import open_workplace
-from jiuwen_team.team import Team
+from jiuwen_team.runs.runtime import open_runtime
 from jiuwen_team.views.text import progress_line
 from jiuwen_teammate.concurrency import first_of
 from jiuwen_teammate.models.registry import Models
@@ -40,28 +41,22 @@ class _Served:
     fault: str = ""
 
 
-async def work_for_teams(team: Team, *, every_team: bool) -> None:
-    """Runs for ever. `team` gives the bus, the tools and the model; its name counts unless `every_team`."""
-    address = team.bus or (None if every_team else bus_url_of(team.folder)) or EMBEDDED
+async def work_for_teams(team: TeamConfig, *, every_team: bool) -> None:
+    """Claim tasks for ever. `team` gives the bus, the tools and the model; its name counts unless `every_team`."""
+    bus_url = team.bus_url or (None if every_team else bus_url_of(team.folder)) or EMBEDDED
     allow_many_files()
-    async with AsyncExitStack() as stack:
-        models = await stack.enter_async_context(Models(team.equipment.models))  # connections outlast each team
+    async with Models(team.equipment.models) as models:  # its connections outlast each team
         if team.equipment.model:
             await models.get(team.equipment.model)
-        teams: Teams = TeamsInFolder(team.root)
-        place = "the embedded log"
-        if address != EMBEDDED:
-            from jiuwen_bus.log.nats.connection import NatsConnection
-
-            stack.push_async_callback((server := await NatsConnection.connect(address)).close)
-            teams, place = (on_server := TeamsOnServer(server, address)), server.address
-            await on_server.listen()
-        logger.info("Waiting for tasks on %s.", place)
-        await _Service(team, teams, every_team).run()
+        async with find_teams(team.root, bus_url) as teams:
+            await teams.listen()
+            where = phrase("worker.embedded") if bus_url == EMBEDDED else public_address(bus_url)
+            logger.info(phrase("worker.waiting", bus=where))
+            await _Service(team, teams, every_team).run()
 
 
 class _Service:
-    def __init__(self, own: Team, teams: Teams, every_team: bool) -> None:
+    def __init__(self, own: TeamConfig, teams: TeamFinder, every_team: bool) -> None:
         self._own, self._teams, self._every_team = own, teams, every_team
         self._served: dict[str, _Served] = {}
         self._slots = Slots(own.limits.parallel)
@@ -100,11 +95,12 @@ class _Service:
             served.task = asyncio.create_task(self._serve(key, served.name))
 
     def _set_aside(self, served: _Served, error: BaseException) -> None:
-        """One team's fault ends a worker only if it has no other team to work for."""
+        """Leave a team alone for a while after its fault. Only a worker for that one team ends with it."""
         if not self._every_team:
             raise error
-        if (fault := str(error) if isinstance(error, TeamError) else repr(error)) != served.fault:
-            logger.warning("Team %s is left to others for now: %s", served.name, fault)
+        if (fault := repr(error)) != served.fault:
+            cause = error if isinstance(error, TeamError) else fault
+            logger.warning(phrase("worker.team_set_aside", team=served.name, cause=cause))
         served.rest = min(_LONGEST_REST, 2 * served.rest or _FIRST_REST)
         served.fault, served.stamp, served.not_before = fault, None, time.monotonic() + served.rest
 
@@ -114,52 +110,52 @@ class _Service:
                 await stack.enter_async_context(admitted(name, 0))
                 if not (log := await self._teams.open(key)):
                     return
-                bus = await stack.enter_async_context(LiveBoard.open(log))
-                if not (_has_tasks(bus) or await _is_led(bus)):
+                live = await stack.enter_async_context(LiveBoard.open(log))
+                if not (_has_tasks(live) or await _is_led(live)):
                     await stack.aclose()
                     return
-            await self._work(bus, name)
+            await self._work(live, name)
 
-    async def _work(self, bus: LiveBoard, name: str) -> None:
+    async def _work(self, live: LiveBoard, name: str) -> None:
         own: set[str] = set()
 
         def tell(event: Event) -> None:
             if isinstance(event, TaskClaimed):
-                (own.add if event.process == bus.log.process else own.discard)(event.task)
+                (own.add if event.process == live.log.process else own.discard)(event.task)
             if (
                 isinstance(event, TaskClaimed | TaskCompleted | TaskFailed | TaskReviewed | TaskReleased)
                 and event.task in own
             ):
-                logger.info("Team %s, %s", name, progress_line(event))
+                logger.info(phrase("worker.progress", team=name, event=progress_line(event)))
 
         async def until_idle() -> None:
             await asyncio.sleep(_IDLE_SECONDS)
-            while await _is_led(bus) or worker.is_busy:
+            while await _is_led(live) or worker.is_busy:
                 await asyncio.sleep(_IDLE_SECONDS)
 
-        async with open_workplace(bus, self._own.equipment) as place:
-            bus.listen(tell)
-            place.model = self._own.equipment.model
+        async with open_runtime(live, self._own.equipment) as runtime:
+            live.listen(tell)
+            runtime.model = self._own.equipment.model
             web = self._own.equipment.settings.web.enabled if self._own.web is None else self._own.web
-            place.offline = web is False
-            worker, reason = Worker(place, self._slots), "its worker has left"
+            runtime.offline = web is False
+            worker, reason = Worker(runtime, self._slots), phrase("worker.left")
             try:
-                await first_of(worker.run(), bus.until(lambda: False), until_idle())
+                await first_of(worker.run(), live.until(lambda: False), until_idle())
             except TeamError as error:
-                reason = f"its worker cannot do it: {error}"
+                reason = phrase("worker.cannot", cause=error)
                 raise
             finally:
                 await worker.release_all(reason)
 
 
-def _has_tasks(bus: LiveBoard) -> bool:
-    """Those of a leader that has died can still be done."""
-    round = bus.board.round
-    return bool(bus.board.lead and round and round.open and any(task.claimable for task in round.tasks.values()))
+def _has_tasks(live: LiveBoard) -> bool:
+    """Return whether any task can be claimed. Those of a leader that has died can still be done."""
+    round = live.board.round
+    return bool(live.board.lead and round and round.open and any(task.claimable for task in round.tasks.values()))
 
 
-async def _is_led(bus: LiveBoard) -> bool:
-    return bus.board.lead is not None and await bus.log.ping(bus.board.lead.process) != "gone"
+async def _is_led(live: LiveBoard) -> bool:
+    return live.board.lead is not None and await live.log.ping(live.board.lead.process) != "gone"
 
 
 async def _cancel(*teams: _Served) -> None:

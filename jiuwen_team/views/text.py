@@ -1,19 +1,21 @@
-"""Events and results in words, for every interface."""
+"""Events and results in words, for every front end."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from unicodedata import east_asian_width
 
 from jiuwen_bus import events as ev
-from jiuwen_bus.board.board import Board
+from jiuwen_bus.phrases import Phrase, Voice, as_phrase, phrase
 from jiuwen_bus.types import USER, Usage
-from jiuwen_team.views.result import Result
+from jiuwen_team.views.result import Result, TaskResult
 from jiuwen_teammate.workspace.paths import display_path
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Without the characters by which a text could steer a terminal."""
+    """Remove the characters by which a text could steer a terminal."""
     return _CONTROL.sub("", text)
 
 
@@ -22,115 +24,161 @@ def brief(text: str, width: int = 110) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def duration(seconds: float) -> Phrase:
+    if seconds < 60:
+        return phrase("text.seconds", seconds=seconds)
+    return phrase("text.minutes", minutes=int(seconds // 60), seconds=int(seconds % 60))
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
+def status_word(status: str) -> Phrase:
+    """Name the status of a task, a round or a team."""
+    return phrase(f"status.{status.replace(' ', '_')}")
 
 
-def spending(usage: Usage) -> str:
-    shares = {"cached": usage.cached_tokens, "estimated": usage.estimated_tokens}
-    details = ", ".join(f"{count:,} {kind}" for kind, count in shares.items() if count)
-    cost = (
-        ""
-        if usage.cost_usd is None
-        else f", ${usage.cost_usd:,.{2 if usage.cost_usd >= 0.1 or not usage.cost_usd else 4}f}"
-    )
-    return f"{counted(usage.calls, 'call')}, {usage.tokens:,} tokens{details and f' ({details})'}{cost}"
+def spending(usage: Usage) -> Phrase:
+    shares = []
+    if usage.cached_tokens:
+        shares.append(phrase("text.cached", count=usage.cached_tokens))
+    if usage.estimated_tokens:
+        shares.append(phrase("text.estimated", count=usage.estimated_tokens))
+    parts: list[Phrase | str] = [
+        phrase("text.calls", count=usage.calls),
+        phrase("text.tokens_of_which" if shares else "text.tokens", count=usage.tokens, shares=shares),
+    ]
+    if (cost := usage.cost_usd) is not None:
+        parts.append(f"${cost:,.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}")
+    return phrase("text.spending", parts=parts)
 
 
-def how_to_decide(request: str) -> str:
-    return f"Answer with `approve {request}` or `deny {request}`."
+def is_for_user(event: ev.Event) -> bool:
+    """Return whether an event is a request or a message that is addressed to the user."""
+    if isinstance(event, ev.QuestionAsked):
+        return event.to == USER
+    return isinstance(event, ev.MessageSent) and USER in event.to
 
 
-def progress_line(event: ev.Event) -> str | None:
-    """For the events that somebody who waits for the round wants to hear of."""
+def request_line(asked: ev.QuestionAsked) -> Phrase:
+    """Word a request that waits for the user, and how to answer it."""
+    way = how_to_decide(asked.request) if asked.approval else phrase("remedy.reply", request=asked.request)
+    return phrase("event.asks_you", who=asked.task or asked.sender, text=asked.text, way=way)
+
+
+def how_to_decide(request: str) -> Phrase:
+    return phrase("remedy.decide", request=request)
+
+
+def progress_line(event: ev.Event) -> Phrase | None:
+    """Word an event, if somebody who waits for the round wants to hear of it."""
     match event:
         case ev.RoundStarted():
-            return f"Round {event.round}: {brief(event.goal)}"
+            return phrase("event.started", round=event.round, goal=brief(event.goal))
         case ev.PlanUpdated():
-            members = f"; recruited {', '.join(member.name for member in event.members)}" if event.members else ""
-            cancelled = f"; cancelled {', '.join(event.cancel)}" if event.cancel else ""
-            return brief(f"Planned {counted(len(event.tasks), 'task')}{members}{cancelled}", 300)
+            return _plan_line(event)
         case ev.TaskClaimed():
-            return f"{event.task}: {event.member} starts"
+            return phrase("event.claimed", task=event.task, member=event.member)
         case ev.TaskReleased():
-            return f"{event.task}: released, since {brief(event.reason)}"
+            return phrase("event.released", task=event.task, cause=event.cause or brief(event.reason))
         case ev.TaskCompleted():
-            return f"{event.task}: finished. {brief(event.summary)}"
+            return phrase("event.completed", task=event.task, summary=brief(event.summary))
         case ev.TaskFailed():
-            return f"{event.task}: {'failed' if event.final else 'will be tried again'}: {brief(event.reason, 300)}"
+            code = "event.failed" if event.final else "event.retried"
+            return phrase(code, task=event.task, cause=event.cause or brief(event.reason, 300))
         case ev.TaskReviewed():
-            return f"{event.task}: {'accepted' if event.accepted else 'sent back'} in review. {brief(event.feedback)}"
+            code = "event.accepted" if event.accepted else "event.sent_back"
+            return phrase(code, task=event.task, feedback=brief(event.feedback))
         case ev.TaskReopened():
-            return f"{event.task}: to be done again. {brief(event.feedback)}"
+            return phrase("event.reopened", task=event.task, feedback=brief(event.feedback))
         case ev.MessageSent():
-            return f"{event.sender} to {', '.join(event.to)}: {event.text if USER in event.to else brief(event.text)}"
+            text = event.text if USER in event.to else brief(event.text)
+            return phrase("event.sent", sender=event.sender, to=event.to, text=text)
         case ev.QuestionAsked() if event.to == USER:
-            way = how_to_decide(event.request) if event.approval else f"Answer with `send {event.request} TEXT`."
-            return f"{event.task or event.sender} asks you: {event.text}\n{way}"
+            return request_line(event)
         case ev.QuestionAsked():
-            return f"{event.task}: {event.sender} asks the {event.to}: {brief(event.text)}"
+            return phrase("event.asks_leader", task=event.task, sender=event.sender, text=brief(event.text))
         case ev.QuestionAnswered():
-            verdict = {True: "approves", False: "denies", None: "answers"}[event.approved]
-            return f"{event.sender} {verdict}. {brief(event.text)}"
+            code = {True: "event.approves", False: "event.denies", None: "event.answers"}[event.approved]
+            return phrase(code, sender=event.sender, text=brief(event.text))
     return None
 
 
-def log_line(event: ev.Event) -> str:
+def _plan_line(plan: ev.PlanUpdated) -> Phrase:
+    parts = [phrase("event.planned", count=len(plan.tasks))]
+    if plan.members:
+        parts.append(phrase("event.recruited", names=brief(", ".join(member.name for member in plan.members), 140)))
+    if plan.cancel:
+        parts.append(phrase("event.cancelled", names=brief(", ".join(plan.cancel), 140)))
+    return phrase("text.clauses", parts=parts)
+
+
+def log_line(event: ev.Event) -> Phrase:
+    """Word any event."""
     match event:
         case ev.LeadAcquired():
-            return f"A process on {event.host} leads, with {event.setup.model}"
+            return phrase("event.lead_acquired", host=event.host, model=event.setup.model)
         case ev.LeadReleased():
-            return f"The leader leaves. {event.reason}"
+            return phrase("event.lead_released", cause=event.cause or event.reason)
         case ev.FileWritten():
-            return f"{event.author} {'wrote' if event.blob else 'deleted'} {display_path(event.path)} "
+            code = "event.wrote" if event.blob else "event.deleted"
+            return phrase(code, author=event.author, path=display_path(event.path), size=event.size)
         case ev.UsageRecorded():
-            return f"{event.member}{f' ({event.task})' if event.task else ''}: {spending(event.usage)}, {event.model}"
+            who = f"{event.member} ({event.task})" if event.task else event.member
+            return phrase("event.spent", who=who, spending=spending(event.usage), model=event.model)
         case ev.RoundEnded():
-            return f"The round is {event.status}: {brief(event.answer)}"
+            return phrase("event.ended", status=status_word(event.status), answer=brief(event.answer))
         case ev.SourcesIndexed():
-            return f"Sources: {', '.join(event.paths)}"
+            return phrase("event.indexed", paths=event.paths)
         case ev.PageFetched():
-            return f"Fetched {event.origin}"
+            return phrase("event.fetched", url=event.origin)
         case ev.PassagesRetrieved():
-            return f"{counted(len(event.passages), 'passage')} went into the ledger"
+            return phrase("event.retrieved", count=len(event.passages))
         case ev.TimeRecorded():
-            return f"The round has run for {duration(event.worked)}"
+            return phrase("event.timed", time=duration(event.worked))
         case ev.MemoryExtracted():
-            return "The round is in the team's memory"
+            return phrase("event.remembered")
         case ev.SwarmTurnEnded(handoff=note) if note:
             given = note.model_dump(exclude={"target", "reason"}, exclude_defaults=True)
-            return f"{event.sender} -> {note.target}: {note.reason}" + "".join(f"; {k}: {v}" for k, v in given.items())
+            details = "".join(f"; {name}: {value}" for name, value in given.items())
+            return as_phrase(f"{event.sender} -> {note.target}: {note.reason}{details}")
         case ev.SwarmTurnEnded():
-            return f"{event.sender} replies"
+            return phrase("event.replies", sender=event.sender)
+        case ev.ThreadEscalated() if event.reason:
+            return phrase("event.escalated", cause=event.cause or event.reason)
         case ev.ThreadEscalated():
-            return f"A person is needed: {event.reason}" if event.reason else "A person has answered"
-    return progress_line(event) or f"{event.kind}: {event.model_dump(exclude={'id', 'at', 'expects', 'kind'})}"
+            return phrase("event.person_answered")
+    fields = event.model_dump(exclude={"id", "at", "expects", "actor", "kind"})
+    return progress_line(event) or as_phrase(f"{event.kind}: {fields}")
 
 
-def summary_line(result: Result) -> str:
-    counts = Counter(task.status for task in result.tasks)
-    tasks = "".join(f"{count} {status}, " for status, count in counts.items())
-    tasks = f"tasks: {tasks[:-2]}; " if tasks else ""
-    unverified = f"; {counted(result.unverified, 'claim')} marked unverified" if result.unverified else ""
-    details = f"{tasks}{spending(result.usage)}; {duration(result.seconds)}{unverified}"
-    return f"Round {result.round} is {result.status} ({details})."
+def summary_line(result: Result, status: str | None = None) -> Phrase:
+    """Sum a round up in one sentence. `status` stands in for the result's own."""
+    parts = [spending(result.usage), duration(result.seconds)]
+    if result.tasks:
+        counts = Counter(task.status for task in result.tasks).items()
+        listed = [phrase("text.count_of", count=count, status=status_word(each)) for each, count in counts]
+        parts.insert(0, phrase("text.tasks", counts=listed))
+    if result.unverified:
+        parts.append(phrase("text.unverified", count=result.unverified))
+    return phrase("text.summary", round=result.round, status=status_word(status or result.status), parts=parts)
 
 
-def task_lines(result: Result) -> list[str]:
-    return [
-        f"{task.status:9} {task.id} ({task.member or 'anyone'}): {brief(task.title, 60)}"
-        + (f". {brief(task.note)}" if task.note and task.status == "failed" else "")
-        for task in result.tasks
-    ]
+def tasks_done(result: Result) -> Phrase:
+    done = sum(task.status == "done" for task in result.tasks)
+    return phrase("text.tasks_done", done=done, count=len(result.tasks))
 
 
-def cost_lines(result: Result) -> list[str]:
-    return [f"{member}: {spending(usage)}" for member, usage in result.usage_by_member.items()]
+def task_lines(voice: Voice, tasks: Sequence[TaskResult]) -> list[str]:
+    lines = []
+    for task in tasks:
+        member = task.member or voice("text.anyone")
+        line = f"{padded(voice.say(status_word(task.status)), 9)} {task.id} ({member}): {brief(task.title, 60)}"
+        lines.append(f"{line}. {brief(voice.say(task.cause))}" if task.cause and task.status == "failed" else line)
+    return lines
 
 
-def waiting_lines(board: Board) -> list[str]:
-    return [progress_line(asked) or "" for asked in board.requests]
+def cost_lines(voice: Voice, result: Result) -> list[str]:
+    return [f"{member}: {voice.say(spending(usage))}" for member, usage in result.usage_by_member.items()]
+
+
+def padded(text: str, width: int) -> str:
+    """Fill a text up to a number of terminal columns, of which a Chinese character takes two."""
+    return text + " " * (width - sum(2 if east_asian_width(character) in "WF" else 1 for character in text))

@@ -6,15 +6,14 @@ from pathlib import Path
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
-from jiuwen_bus.errors import TeamError, UsageError
-from jiuwen_bus.phrases import topic
+from jiuwen_team.basics import NotFound, TeamError, UsageError, topic
 from jiuwen_team.export import stylesheet
 from jiuwen_team.web import api_contents, api_rounds
+from jiuwen_team.web.language import error_response
+from jiuwen_team.web.security import Refusal
 from jiuwen_team.web.state import Site
-from jiuwen_teammate.workspace.paths import FileRefused
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -30,9 +29,9 @@ def build_app(site: Site) -> FastAPI:
     )
     app.state.site = site
     for router in (api_rounds.router, api_contents.router):
-        # The guard checks the token. This only puts it into the description.
+        # SecurityMiddleware checks the token. This only puts it into the description.
         app.include_router(router, prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-    for kind in (TeamError, FileRefused, OSError, RequestValidationError):
+    for kind in (TeamError, Refusal, OSError, RequestValidationError):
         app.add_exception_handler(kind, _explain)
 
     # From memory: reading a file would wait for a thread, and running teams' watchers may hold them all.
@@ -56,7 +55,9 @@ def build_app(site: Site) -> FastAPI:
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
-        text, status = " ".join(faults), 422
-    else:
-        text, status = str(error), 400 if isinstance(error, UsageError | FileRefused) else 503
-    return JSONResponse({"detail": text.encode(errors="replace").decode()}, status)
+        return error_response(request, " ".join(faults), 422)
+    if isinstance(error, Refusal):
+        return error_response(request, error, error.status_code)
+    return error_response(
+        request, error, 404 if isinstance(error, NotFound) else 400 if isinstance(error, UsageError) else 503
+    )

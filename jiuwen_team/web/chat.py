@@ -2,23 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from jiuwen_team import Job
+from jiuwen_team.basics import Language, Voice, fix_surrogates
+from jiuwen_team.chat.commands import handle
 from jiuwen_team.chat.conversation import Conversation
 from jiuwen_team.chat.state import CHATS
-from jiuwen_team.client.subscription import Changing
-from jiuwen_team.runs.job import Job
+from jiuwen_team.client import Teams, person_at
+from jiuwen_team.config.options import TeamOptions
+from jiuwen_team.config.paths import SHARED
 from jiuwen_team.views.streaming import TextStreams
-from jiuwen_teammate.models.messages import fix_surrogates
-from jiuwen_teammate.workspace.paths import SHARED
 
 THREADS = "web:"
+ACTOR = person_at("web")
 
 
 class DeliveredFile(BaseModel):
@@ -34,14 +37,27 @@ class ChatMessage(BaseModel):
     files: list[DeliveredFile] = []
 
 
-class Transcript(Changing):
+class Transcript:
     """The surface of a conversation on the web."""
 
     file: Path
 
     def __init__(self) -> None:
-        super().__init__()
         self.drafts: dict[Job, TextStreams] = {}
+        self._waiting: set[asyncio.Event] = set()
+
+    @contextmanager
+    def waking(self, news: asyncio.Event) -> Iterator[None]:
+        """Set an event at each change of the conversation."""
+        self._waiting.add(news)
+        try:
+            yield
+        finally:
+            self._waiting.discard(news)
+
+    def changed(self) -> None:
+        for news in self._waiting:
+            news.set()
 
     @cached_property
     def messages(self) -> list[ChatMessage]:
@@ -68,15 +84,9 @@ class Transcript(Changing):
         copied = "".join(f"\n- `{file}`" for file, _, _, path in places if not path)  # a temporary team's deliverables
         self.add("team", text + copied, kept)
 
-    async def show(self, job: Job) -> None:
-        drafts = self.drafts[job] = TextStreams()
-
-        def hear(data: bytes) -> None:
-            drafts.hear(data)
-            self.changed()
-
+    async def show(self, job: Job, voice: Voice) -> None:
+        self.drafts[job] = await job.drafts(self.changed)
         try:
-            await job.bus.log.hear(hear)
             self.changed()
             await asyncio.Event().wait()
         finally:
@@ -85,39 +95,29 @@ class Transcript(Changing):
 
     @property
     def draft(self) -> str:
-        """What a leader said while it planned is no reply."""
-        writing = (drafts.get("", "") for job, drafts in self.drafts.items() if not job.board.current.active)
-        return "\n\n".join(filter(None, writing))
+        """The reply that is being written. What a leader said while it planned is no reply."""
+        writing = [(job, text) for job, drafts in self.drafts.items() if (text := drafts.get(""))]
+        return "\n\n".join(text for job, text in writing if not job.has_work)
 
 
 class WebChat(Conversation):
-    def __init__(self, team: str, options: dict[str, Any]) -> None:
+    def __init__(self, team: str, teams: Teams) -> None:
         self.transcript = Transcript()
-        super().__init__(f"{THREADS}{team}", self.transcript, team=team, **options)
+        super().__init__(f"{THREADS}{team}", self.transcript, teams, team=team)
         self.transcript.file = self.state.folder(self.root) / "messages.jsonl"
-        self.name = team
-        self.joined = False
+        self.store.on_change = self.transcript.changed
 
-    def join(self, bus: str | None, temporary: bool) -> None:
-        """The team exists: keep to its bus and its folder. If it was begun elsewhere, it is what the user talks to."""
-        self.joined = True
-        self._options |= {"bus": bus or self._options["bus"], "temporary": temporary}
-        if not self.state.team:
-            self.state = self.state.model_copy(update={"mode": "team"})
+    @property
+    def options(self) -> TeamOptions:
+        """A team that exists keeps to its bus and its folder."""
+        return self._teams.options_of(self.team_name)
 
-    def part(self, options: dict[str, Any]) -> None:
-        """The team is gone, as a temporary one is after its round. The next of its name is like any new one."""
-        self.joined, self._options = False, dict(options)
-
-    async def hear(self, text: str) -> list[ChatMessage]:
+    async def hear(self, text: str, language: Language | None) -> list[ChatMessage]:
         """Take a user's message, and return it with the replies that came at once."""
+        self.chosen_language = language
         if not self.state.team:
-            self.change(team=self.name)
+            self.store.change(team=self.team_name)
         before = len(self.transcript.messages)
         self.transcript.add("user", text)
-        await self.handle(text)
+        await handle(self, text, ACTOR)
         return self.transcript.messages[before:]
-
-    def change(self, **values: Any) -> None:
-        super().change(**values)
-        self.transcript.changed()

@@ -2,19 +2,18 @@
 
 import logging
 
-from jiuwen_bus.errors import TeamError
+from jiuwen_team.basics import TeamError, phrase
 from jiuwen_team.chat.state import all_states
-from jiuwen_team.config.paths import is_led
+from jiuwen_team.client import RunRequest
 from jiuwen_team.web.chat import THREADS
 from jiuwen_team.web.state import Site
-from jiuwen_teammate.budget import exhausted
 
 logger = logging.getLogger("jiuwen_team")
 
 
 async def recover(site: Site) -> None:
     owed = set()
-    for state in all_states(site.root):
+    for state in all_states(site.teams.options.root):
         # A channel's threads are named `channel:…` too, and it recovers them itself. A terminal's have nobody to.
         if ":" in state.thread and "team" in state.owed:
             owed.add(state.team)
@@ -22,20 +21,19 @@ async def recover(site: Site) -> None:
             try:
                 site.chat(state.thread.removeprefix(THREADS)).recover()
             except TeamError as error:
-                logger.warning("The conversation %s is left as it is. %s", state.thread, error)
-    for listed in await site.directory.teams():
-        if listed.status == "unfinished" and listed.team not in owed:
+                logger.warning(phrase("web.conversation_left", thread=state.thread, cause=error))
+    for summary in await site.teams.in_folder():
+        if summary.status == "unfinished" and summary.team not in owed:
             try:
-                await _resume(site, listed.team)
+                await _resume(site, summary.team)
             except TeamError as error:
-                logger.warning("Team %s is left as it is. %s", listed.team, error)
+                logger.warning(phrase("web.team_left", team=summary.team, cause=error))
 
 
 async def _resume(site: Site, team: str) -> None:
-    async with site.watch(folder := site.folder(team)) as watch:
-        board = watch.bus.board
-        if await is_led(watch.bus, folder) or (not board.lead and exhausted(board)):
-            return
-    if board.current.open and "team" not in (chat := site.chat(team)).state.owed:
-        logger.info("Resuming round %d of team %s.", board.current.number, team)
-        chat.begin("team", None)
+    """Resume a round that is paused, unless a spent budget paused it."""
+    view = await site.client(team).status()
+    is_paused = view and view.state == "paused" and not (view.leader is None and view.budget_spent)
+    if view and is_paused and "team" not in site.chat(team).state.owed:
+        logger.info(phrase("web.resuming", round=view.round, team=team))
+        await site.submit(team, RunRequest(only_unfinished=True))

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from jiuwen_team.basics import Phrase, phrase
+from jiuwen_team.web.language import error_response
 
 BODY_BYTES = 1_000_000
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d+)?")
@@ -29,6 +31,14 @@ _HEADERS = {
 }
 
 
+class Refusal(HTTPException):
+    """FastAPI lets only an HTTPException out of its reading of a body."""
+
+    def __init__(self, status: int, cause: Phrase) -> None:
+        super().__init__(status)
+        self.phrase = cause
+
+
 class SecurityMiddleware:
     """The page's own files hold no data, and need no token. There is no cookie: other local ports would get it."""
 
@@ -40,7 +50,7 @@ class SecurityMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         most = self._upload_bytes if _UPLOAD.fullmatch(scope["path"]) else BODY_BYTES
-        too_large, received = HTTPException(413, f"The body is larger than {most / 1e6:g} MB."), 0
+        too_large, received = Refusal(413, phrase("web.body_too_large", limit=most / 1e6)), 0
 
         async def counting() -> Message:
             nonlocal received
@@ -59,29 +69,26 @@ class SecurityMiddleware:
         request = Request(scope)
         declared = int(request.headers.get("content-length", 0))
         if refusal := self._refusal(request) or (too_large if declared > most else None):
-            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
-                scope, receive, with_headers
-            )
+            await error_response(request, refusal, refusal.status_code)(scope, receive, with_headers)
         else:
             await self._app(scope, counting, with_headers)
 
-    def _refusal(self, request: Request) -> HTTPException | None:
+    def _refusal(self, request: Request) -> Refusal | None:
         host = request.headers.get("host", "").lower()
         if not ((found := _HOST.fullmatch(host)) and self._is_ours(found[1] or found[2])):
-            return HTTPException(403, "This server does not go by that name. Add it with --allow-host.")
+            return Refusal(403, phrase("web.unknown_host"))
         if request.headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
-            return HTTPException(403, "Requests from other sites are refused.")
+            return Refusal(403, phrase("web.other_site"))
         if request.scope["path"] == "/" or request.scope["path"].startswith("/page/"):
             return None
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         given = bearer.strip() if scheme.lower() == "bearer" else request.query_params.get("token", "")
         if not secrets.compare_digest(given.encode(errors="replace"), self._token):
-            way = "Send the token of the link that `serve` printed, as `Authorization: Bearer TOKEN`."
-            return HTTPException(401, way, {"WWW-Authenticate": "Bearer"})
+            return Refusal(401, phrase("web.needs_token"))
         return None
 
     def _is_ours(self, name: str) -> bool:
-        """Another site can point its own name at this machine, but it cannot be a bare address of this machine."""
+        """Accept a bare address too if the server listens everywhere: another site can point only a name here."""
         try:
             return name in self._names or bool(self._everywhere and ipaddress.ip_address(name))
         except ValueError:

@@ -7,14 +7,12 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
 
 import uvicorn
 
-from jiuwen_bus.errors import UsageError
-from jiuwen_bus.privacy import make_private
-from jiuwen_team.channels import run_channels
-from jiuwen_team.runs.admission import allow_many_files
+from jiuwen_team.basics import UsageError, make_private, phrase
+from jiuwen_team.channels.channel import run_channels
+from jiuwen_team.client import Teams
 from jiuwen_team.web.app import build_app
 from jiuwen_team.web.recovery import recover
 from jiuwen_team.web.security import SecurityMiddleware
@@ -33,12 +31,12 @@ class _Server(uvicorn.Server):
 
 
 async def run_server(
-    options: dict[str, Any], host: str, port: int, names: Sequence[str], announce: Callable[[str, str], None]
+    teams: Teams, host: str, port: int, names: Sequence[str], announce: Callable[[str, str], None]
 ) -> None:
-    """Runs for ever. `options` are those of `Team`; `announce` is given the address and the token."""
-    allow_many_files()
-    site = Site(options)
-    token, listener = _token(site.root), _listen(host, port)
+    """Serve for ever. `announce` is given the address and the token."""
+    teams.prepare_for_many()
+    site = Site(teams)
+    token, listener = _token(teams.options.root), _listen(host, port)
     app = SecurityMiddleware(build_app(site), token, [host, *names], site.upload_bytes)
     config = uvicorn.Config(
         app,
@@ -53,7 +51,7 @@ async def run_server(
     announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}", token)
     beside = [  # all that runs beside the HTTP server; an error in one of them ends the command
         asyncio.create_task(recover(site)),
-        asyncio.create_task(run_channels(options)),
+        asyncio.create_task(run_channels(teams)),
     ]
     try:
         await asyncio.gather(asyncio.shield(serving), *beside)
@@ -68,14 +66,14 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
-        raise UsageError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else phrase("web.no_address")
+        raise UsageError("cli.cannot_listen", host=host, port=port, cause=cause) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener
 
 
 def _token(root: Path) -> str:
-    """It outlasts a restart, so that an open page finds its way back."""
+    """Return the access token. It outlasts a restart, so that an open page finds its way back."""
     file = root / ".web" / "token"
     if not (token := os.environ.get(TOKEN_VARIABLE)):
         make_private(file.parent)
@@ -83,5 +81,5 @@ def _token(root: Path) -> str:
         if not (token := file.read_text("utf-8").strip()):
             file.write_text(token := secrets.token_urlsafe(24), "utf-8")
     if len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.replace("-", "").replace("_", "").isalnum()):
-        raise UsageError(f"The token ({TOKEN_VARIABLE}, or {file}) needs {_SHORTEST_TOKEN} letters, digits, - or _.")
+        raise UsageError("web.bad_token", variable=TOKEN_VARIABLE, file=file, length=_SHORTEST_TOKEN)
     return token

@@ -1,70 +1,86 @@
-"""All that one server holds: its conversations, the boards that it watches, and the list of teams."""
+"""All that one server holds: its teams and their conversations."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
-from pathlib import Path
-from typing import Annotated, Any
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, Request
 
-from jiuwen_bus.connect import DATABASE, bus_url_of
-from jiuwen_bus.privacy import ROOT
-from jiuwen_bus.urls import EMBEDDED
-from jiuwen_team.client.subscription import Watch, Watches
-from jiuwen_team.config.paths import TEMPORARY, existing_folder
-from jiuwen_team.web.chat import WebChat
-from jiuwen_team.web.team_list import Directory
+from jiuwen_team.basics import NotFound, Phrase, TeamError, Voice
+from jiuwen_team.client import RunRequest, TeamClient, Teams
+from jiuwen_team.views.models import State, TeamSummary
+from jiuwen_team.views.text import brief
+from jiuwen_team.web.chat import ACTOR, WebChat
+from jiuwen_team.web.language import language_asked_for
 
 
 class Site:
-    def __init__(self, options: dict[str, Any]) -> None:
-        self.options, self.root = options, Path(ROOT).absolute()
-        self.bus: str | None = options["bus"] or options["config"].bus
-        self.upload_bytes = int(options["config"].limits.file_mb * 1e6)
+    def __init__(self, teams: Teams) -> None:
+        self.teams = teams
+        self.upload_bytes = int(teams.options.settings.limits.file_mb * 1e6)
         self.chats: dict[str, WebChat] = {}
-        self.shown: set[str] = set()  # the requests that programs have fetched
-        self.watches = Watches()
-        self.directory = Directory(self.root, self.bus, self.chats, self.watches)
+        self.seen: set[str] = set()  # the requests that programs have fetched
         self.closing = asyncio.Event()
+        self._on_bus: set[str] = set()
 
-    def folder(self, team: str, agent: bool = False) -> Path:
-        """With `agent`, that of the single agent in the team's conversation."""
-        return self.chat(team).team("agent").folder if agent else existing_folder(self.root, team)
+    def client(self, team: str) -> TeamClient:
+        """Return a team's client. A team that exists stays on its home bus, whichever new teams start on."""
+        return self.teams.client(team, ACTOR, self.teams.options_of(team))
 
-    def address(self, folder: Path) -> str | None:
-        """A team stays on its home bus, whichever the server starts new teams on."""
-        home = bus_url_of(folder)
-        return home if home and EMBEDDED in (home, self.bus) else self.bus or home
+    def has(self, client: TeamClient) -> bool:
+        return client.is_here or client.name in self._on_bus
 
-    def has(self, folder: Path) -> bool:
-        return (folder / DATABASE).exists() or folder.name in self.directory.on_bus
+    async def existing(self, team: str, agent: bool = False) -> TeamClient:
+        """Return the client of a team that exists; with `agent`, that of its conversation's single agent."""
+        client = self.chat(team).client("agent") if agent else self.client(team)
+        if not self.has(client):
+            await self.look_at_bus()
+        if not self.has(client):
+            raise NotFound("web.no_team", team=team)
+        return client
 
     def chat(self, team: str) -> WebChat:
-        """Each team has one conversation on the web. It may begin before the team does."""
-        folder = self.folder(team)
-        if not (chat := self.chats.get(folder.name)):
-            chat = self.chats[folder.name] = WebChat(folder.name, self.options)
-        if not chat.joined and self.has(folder):
-            chat.join(self.address(folder), temporary=folder.parent.name == TEMPORARY)
-        elif chat.joined and not self.has(folder):
-            chat.part(self.options)
+        """Return a team's one conversation on the web, which may begin before the team does."""
+        client = self.client(team)
+        if not (chat := self.chats.get(client.name)):
+            chat = self.chats[client.name] = WebChat(client.name, self.teams)
+        if not chat.state.team and self.has(client):  # it was begun elsewhere, so it is what the user talks to
+            chat.store.state = chat.state.model_copy(update={"mode": "team"})
         return chat
 
-    async def existing(self, team: str, agent: bool = False) -> Path:
-        if not self.has(folder := self.folder(team, agent)):
-            await self.directory.look_at_bus()
-        if not self.has(folder):
-            raise HTTPException(404, f"There is no team `{team}`. A message in team mode starts one.")
-        return folder
+    async def submit(self, team: str, request: RunRequest) -> None:
+        """Resume or redo. If this server is to lead, the answer will appear in the team's conversation."""
+        outcome = await (await self.existing(team)).submit(replace(request, attended=True))
+        if not isinstance(outcome, Phrase):
+            self.chat(team).follow(outcome)
 
-    def watch(self, folder: Path) -> AbstractAsyncContextManager[Watch]:
-        return self.watches.open(folder, self.address)
+    async def summaries(self, voice: Voice) -> list[TeamSummary]:
+        """Return the teams in the folder, on the bus, and those that are only a conversation so far, latest first."""
+        await self.look_at_bus()
+        found = {name: TeamSummary(name, status="on the bus") for name in self._on_bus}
+        for summary in await self.teams.in_folder():
+            goal = voice.say(summary.cause) if summary.cause else brief(summary.goal)
+            found[summary.team] = replace(
+                summary, goal=goal, status="new" if summary.status == "swarm" else summary.status
+            )
+        for name, chat in self.chats.items():
+            if (said := chat.transcript.messages) and not (name in found and found[name].status != "new"):
+                goal = next((each.text for each in said if each.sender == "user" and not each.text.startswith("/")), "")
+                state: State | None = "running" if chat.state.owed else None
+                found[name] = TeamSummary(name, state=state, goal=brief(goal), at=said[-1].at)
+        return sorted(found.values(), key=lambda summary: (-summary.at, summary.team))
+
+    async def look_at_bus(self) -> None:
+        with suppress(TeamError, TimeoutError):  # the teams in the folder can be shown without it
+            async with asyncio.timeout(1):
+                self._on_bus = set((await self.teams.on_bus()).values())
 
     async def close(self) -> None:
-        """Rounds pause, and go on when the server starts again."""
+        """Pause the rounds, which go on when the server starts again."""
         self.closing.set()
-        await asyncio.gather(*(chat.cancel() for chat in self.chats.values()), self.directory.close())
-        await self.watches.close()
+        await asyncio.gather(*(chat.cancel() for chat in self.chats.values()))
+        await self.teams.close()
 
 
 async def _site(request: Request) -> Site:
@@ -72,4 +88,9 @@ async def _site(request: Request) -> Site:
     return site
 
 
+async def _voice(request: Request) -> Voice:
+    return Voice(language_asked_for(request) or "en")
+
+
 TheSite = Annotated[Site, Depends(_site)]
+TheVoice = Annotated[Voice, Depends(_voice)]

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from jiuwen_bus.board.live import LiveBoard
 from jiuwen_bus.errors import TeamError, UsageError
 from jiuwen_bus.events import LeadAcquired, LeadReleased
-from jiuwen_bus.types import Fence, MemberProfile, RoundConfig
+from jiuwen_bus.phrases import as_phrase, phrase
+from jiuwen_bus.types import SYSTEM, Fence, MemberProfile, RoundConfig
 
 _CHECKS = 3  # a process that is changing servers is gone for a moment
 
@@ -16,47 +17,55 @@ _CHECKS = 3  # a process that is changing servers is gone for a moment
 class Busy(UsageError):
     """Another process leads the team."""
 
-    def __init__(self, message: str, silent: bool = False) -> None:
-        super().__init__(message)
-        self.silent = silent
+
+class LeaderSilent(Busy):
+    """Another process holds the lead, but does not answer."""
 
 
 async def require_free_lease(live: LiveBoard, team: str, take_over: bool) -> Fence:
-    """Returns the version of the lead that was found free."""
-    expects, lead = live.board.expect("lead"), live.board.lead
-    for check in range(_CHECKS if lead and not take_over else 0):
-        assert lead
+    """Return the version of the lead that was found free. Raise Busy if a living process holds it."""
+    free, lead = live.board.expect("lead"), live.board.lead
+    if take_over or not lead:
+        return free
+    for check in range(_CHECKS):
         await asyncio.sleep(0.2 if check and live.log.reconnects else 0)
-        if (found := await live.log.ping(lead.process)) != "gone":
-            state = "is busy" if found == "alive" else "is held by a leader that does not answer"
-            raise Busy(
-                f"Team `{team}` {state}, on {lead.host}. Wait, `stop` it, or pass --take-over.", found == "silent"
-            )
-    return expects
+        found = await live.log.ping(lead.process)
+        if found == "alive":
+            raise Busy("team.busy", remedy="take_over", team=team, host=lead.host)
+        if found == "silent":
+            raise LeaderSilent("team.leader_silent", remedy="take_over", team=team, host=lead.host)
+    return free
 
 
 async def acquire_lease(
-    live: LiveBoard, team: str, free: Fence, setup: RoundConfig, members: list[MemberProfile]
+    live: LiveBoard, team: str, actor: str, free: Fence, setup: RoundConfig, members: list[MemberProfile]
 ) -> Fence:
-    led = LeadAcquired(
-        expects=free, process=live.log.process, host=socket.gethostname(), setup=setup, members=members, timed=True
+    """Take the lead that was found free, and return the fence that the leader's events then carry."""
+    acquired = LeadAcquired(
+        expects=free,
+        actor=actor,
+        process=live.log.process,
+        host=socket.gethostname(),
+        setup=setup,
+        members=members,
+        timed=True,
     )
-    if not await live.commit(led) or live.board.lead != led:
-        raise Busy(f"Team `{team}` is busy: another process has just taken the lead.")
+    if not await live.commit(acquired) or live.board.lead != acquired:
+        raise Busy("team.just_taken", team=team)
     return live.board.expect("lead")
 
 
 @asynccontextmanager
-async def hold_lease(live: LiveBoard, lead: Fence) -> AsyncIterator[None]:
+async def hold_lease(live: LiveBoard, fence: Fence) -> AsyncIterator[None]:
     """Give the lead up in the end, saying why. If even that fails, the next leader finds this one gone."""
-    reason = ""
+    cause = None
     try:
         yield
     except BaseException as error:
-        reason = str(error) if isinstance(error, Exception) else "It was interrupted."
+        cause = as_phrase(error) if isinstance(error, Exception) else phrase("team.interrupted")
         raise
     finally:
         with suppress(TeamError, TimeoutError):
-            async with asyncio.timeout(2 if reason else None):
+            async with asyncio.timeout(2 if cause else None):
                 live.snapshot()
-                await live.commit(LeadReleased(expects=lead, reason=reason))
+                await live.commit(LeadReleased(expects=fence, actor=SYSTEM, reason=str(cause or ""), cause=cause))

@@ -25,12 +25,12 @@ class Decision:
     request: str | None = None  # a request's id, or its short name
     task: str | None = None
     arguments: dict[str, Any] | None = None  # in place of those of the call that waits
-    shown: Collection[str] = ()  # the requests that the person is known to have fetched, by their short names
+    seen: Collection[str] = ()  # the requests that the person is known to have fetched, by their short names
     at: float = field(default_factory=time.time)  # when it was given; it may wait for its turn
 
 
 def split_name(round: Round, words: str) -> tuple[str | None, str | None, str]:
-    """The request, the task and the remark in typed words. A name is one even if it no longer waits."""
+    """Split typed words into a request, a task and a remark. A name counts as one even if it no longer waits."""
     first, *rest = words.split(maxsplit=1) or [""]
     if _REQUEST.fullmatch(first):
         return first.lower(), None, "".join(rest)
@@ -45,13 +45,13 @@ def is_named(asked: QuestionAsked, request: str) -> bool:
 
 
 def with_request(round: Round, decision: Decision) -> Decision:
-    """The decision with its request's id. Raises UsageError unless exactly one waiting request can be meant."""
+    """Return the decision with its request's id. Raise UsageError unless exactly one waiting request can be meant."""
     if decision.request is None and decision.task is None:
         request, task, text = split_name(round, decision.text)
         decision = replace(decision, request=request, task=task, text=text)
     waiting = round.unanswered(USER)
     if not waiting:
-        raise UsageError("Nothing is waiting for your approval.")
+        raise UsageError("steering.nothing_waits")
     if decision.request is not None:
         found = [asked for asked in waiting if is_named(asked, decision.request)]
     elif decision.task is not None:
@@ -60,24 +60,23 @@ def with_request(round: Round, decision: Decision) -> Decision:
     else:
         found = waiting
     if len(found) != 1:
-        cause = "Name the one that you mean." if found else "That request is not waiting any more."
-        listed = ", ".join(f"{asked.task or asked.sender} ({asked.request})" for asked in waiting)
-        raise UsageError(f"{cause} Waiting: {listed}.")
+        listed = [f"{asked.task or asked.sender} ({asked.request})" for asked in waiting]
+        if found:
+            raise UsageError("steering.name_the_request", waiting=listed)
+        raise UsageError("steering.no_longer_waits", waiting=listed)
     if decision.request is None:
         refuse_if_unseen(round, found[0], decision)
     return replace(decision, request=found[0].id)
 
 
 def refuse_if_unseen(round: Round, asked: QuestionAsked, decision: Decision) -> None:
-    """An answer that names no request may be meant for an earlier one: it was sent twice, or it comes too late."""
+    """Refuse an answer that names no request if it may be meant for an earlier one: sent twice, or too late."""
     answers = [q.answer for q in round.questions.values() if q.answer and q.asked.to == USER]
-    if not answers or asked.request in decision.shown:
+    if not answers or asked.request in decision.seen:
         return
     last = max(answers, key=lambda answer: answer.at)
     is_new = decision.at - max(asked.at, last.at) < READING_SECONDS
-    if last.sender != USER or (is_new and (last.approved, last.text) == (decision.approved, decision.text)):
-        cause = "That repeats your last answer" if last.sender == USER else "The last request has expired"
-        raise UsageError(
-            f"{cause}, so nothing was decided. Another waits now: {asked.text}\n"
-            f"To answer this one, name it: {asked.request}"
-        )
+    if last.sender != USER:
+        raise UsageError("steering.expired", text=asked.text, request=asked.request)
+    if is_new and (last.approved, last.text) == (decision.approved, decision.text):
+        raise UsageError("steering.repeated", text=asked.text, request=asked.request)

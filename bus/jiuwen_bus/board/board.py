@@ -46,7 +46,7 @@ class Board:
         """The position of the event that last changed a thing, or 0.
 
         The things are `lead`, `round`, `plan`, `claims`, `task:ID`, `inbox:ID` (`inbox:` is the leader's),
-        `question:ID` and `file:PATH`.
+        `question:ID`, `file:PATH` and `files` (any of them).
         """
         return file.position if (file := self.files.get(key)) else self.versions.get(key, 0)
 
@@ -138,7 +138,7 @@ class Board:
         self.round = Round(event, since=event.at, bound=event.bound, timed=bool(self.lead and self.lead.timed))
         self.thread.begin(event.round, PAST_ROUNDS)
         self.seen = set()
-        self.versions = {"lead": self.version("lead"), "round": self.position}
+        self.versions = self.expect("lead", "files") | {"round": self.position}
         if event.tasks:
             self._change(
                 ev.PlanUpdated(id=event.id, at=event.at, members=event.members, tasks=event.tasks, report=event.report)
@@ -146,6 +146,7 @@ class Board:
 
     def _write(self, event: ev.FileWritten) -> None:
         key = file_key(event.path)
+        self.versions["files"] = self.position
         number = old.number + 1 if (old := self.files.get(key)) else 1
         self.files[key] = Version(
             event.path, event.blob, event.size, event.author, event.task, event.at, number, self.position

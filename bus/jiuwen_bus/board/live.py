@@ -119,13 +119,16 @@ class LiveBoard:
         """Call the listener after each accepted event."""
         self._listeners.append(listener)
 
+    def stop_listening(self, listener: Callable[[Event], None]) -> None:
+        self._listeners.remove(listener)
+
     @contextmanager
     def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
         self.listen(listener)
         try:
             yield
         finally:
-            self._listeners.remove(listener)
+            self.stop_listening(listener)
 
     def snapshot(self) -> None:
         """Store the board, once loading it would be less work than folding. So snapshots never outgrow the events."""

@@ -1,20 +1,21 @@
 """Reading a board's history: only the events that its fold accepted."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from jiuwen_bus.board.board import Board
-from jiuwen_bus.board.live import latest_snapshot, read_event
-from jiuwen_bus.events import Event
+from jiuwen_bus.board.live import LiveBoard, latest_snapshot, read_event
+from jiuwen_bus.errors import UsageError
+from jiuwen_bus.events import Event, RoundStarted
 from jiuwen_bus.log.log import BOARD, Log
 from jiuwen_bus.log.sqlite.log import ReadOnlyLog
 
 
 async def accepted_events(
     log: Log, topic: str = BOARD, *, after: int = 0, follow: bool = False
-) -> AsyncIterator[tuple[int, Event]]:
-    """Each with its position, up to the present; or for ever."""
+) -> AsyncGenerator[tuple[int, Event]]:
+    """Yield the accepted events, each with its position: up to the present, or for ever."""
     if (end := await log.end(topic)) <= after and not follow:
         return
     if not after or (board := (await latest_snapshot(log, topic))[0]).position > after:
@@ -30,5 +31,21 @@ async def accepted_events(
 
 
 def thread_topics(log: Log) -> list[str]:
-    """The boards of the swarm threads in a team.db."""
+    """Return the topics of the swarm threads' boards, oldest first."""
     return log.database.topics(f"{BOARD}.") if isinstance(log, ReadOnlyLog) else []
+
+
+async def board_at_round(live: LiveBoard, number: int | None) -> LiveBoard:
+    """Return the board as an earlier round left it, for reading. With no number, return it as it is."""
+    latest = live.board.round.number if live.board.round else 0
+    if number in (None, latest):
+        return live
+    if not 1 <= (number or 0) < latest:
+        raise UsageError("round.out_of_range", latest=latest)
+    then = LiveBoard(live.log, live.topic)
+    async with aclosing(accepted_events(live.log)) as events:
+        async for position, event in events:
+            if isinstance(event, RoundStarted) and event.round - 1 == number:
+                break
+            then.board.apply(event, position)
+    return then

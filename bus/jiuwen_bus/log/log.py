@@ -47,6 +47,7 @@ class Log(ABC):
         self.team_id = team_id
         self.process = new_id()
         self._queue: list[Pending] = []
+        self._listeners: list[Callable[[bytes], None]] = []
         self._blobs: dict[str, bytes] = {}
         self._blob_bytes = 0
         self._failure: BaseException | None = None
@@ -72,8 +73,16 @@ class Log(ABC):
     def signal(self, data: bytes) -> None:
         """Tell whoever listens now. Nothing is stored."""
 
-    @abstractmethod
-    async def hear(self, listener: Callable[[bytes], None]) -> None: ...
+    async def hear(self, listener: Callable[[bytes], None]) -> None:
+        """Call the listener with each signal from now on."""
+        self._listeners.append(listener)
+
+    def stop_hearing(self, listener: Callable[[bytes], None]) -> None:
+        self._listeners.remove(listener)
+
+    def _heard(self, data: bytes) -> None:
+        for listener in self._listeners:
+            listener(data)
 
     @abstractmethod
     async def ping(self, process: str) -> Liveness:

@@ -63,12 +63,17 @@ class Files:
     def __init__(self, live: LiveBoard) -> None:
         self.live = live
         self.folder: Folder | None = None
+        self.person = USER  # the actor of what is written in the user's name
         self.complaints: set[str] = set()  # what has been said of broken files, so that it is said once
         self._inside: defaultdict[str, set[str]] = defaultdict(set)  # by folder: the keys of its own files
         self._folders: defaultdict[str, list[str]] = defaultdict(list)  # by folder: itself and those below it
         for key, version in live.board.files.items():
             self._index(key, version.blob is not None)
         live.listen(self._notice)
+
+    def close(self) -> None:
+        """Stop following the board, if that outlasts this object."""
+        self.live.stop_listening(self._notice)
 
     def version(self, path: str) -> Version | None:
         """The latest version, unless the file does not exist."""

@@ -15,7 +15,7 @@ from nats.js.errors import NotFoundError
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.log.log import BOARD, Liveness, Log, Pending, Record
 from jiuwen_bus.log.nats.connection import NatsConnection, cancellable, stream_name, subject
-from jiuwen_bus.log.nats.replication import holds, mend
+from jiuwen_bus.log.nats.replication import holds, repair
 from jiuwen_bus.log.sqlite.database import Database
 
 T = TypeVar("T")
@@ -39,6 +39,7 @@ class JetStreamLog(Log):
         self._copy: Database | None = None
         self._newest: Record | None = None  # of all that this process has read or written
         self._connections = self._client.stats["reconnects"]  # when the stream was last known to hold that
+        self._hears = False  # it has subscribed to the signals
         self._checking = asyncio.Lock()
         self._watcher = asyncio.create_task(self._check_each_connection())
 
@@ -93,7 +94,7 @@ class JetStreamLog(Log):
                 return
             if end >= newest.position:  # its position has gone to another
                 break
-            await (mend(self._copy, self.connection) if self._copy else asyncio.sleep(0.25))
+            await (repair(self._copy, self.connection) if self._copy else asyncio.sleep(0.25))
         raise self._rolled_back()
 
     def _rolled_back(self) -> TeamError:
@@ -257,10 +258,13 @@ class JetStreamLog(Log):
 
     async def hear(self, listener: Callable[[bytes], None]) -> None:
         async def pass_on(message: Msg) -> None:
-            listener(message.data)
+            self._heard(message.data)
 
-        await self._client.subscribe(f"jiuwen.{self.team_id}.signal", cb=pass_on)
-        await self.connection.settle()
+        await super().hear(listener)
+        if not self._hears:
+            self._hears = True
+            await self._client.subscribe(f"jiuwen.{self.team_id}.signal", cb=pass_on)
+            await self.connection.settle()
 
     async def ping(self, process: str) -> Liveness:
         while True:

@@ -64,7 +64,7 @@ async def refill(database: Database, connection: NatsConnection, *, whole: bool 
     return len(lacking)
 
 
-async def mend(database: Database, connection: NatsConnection) -> None:
+async def repair(database: Database, connection: NatsConnection) -> None:
     """Refill a stream that should have been complete."""
     if count := await refill(database, connection):
         team = database.path.parent.name

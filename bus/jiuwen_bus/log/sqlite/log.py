@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Iterable
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.log.log import Liveness, Log, Record
@@ -21,7 +21,6 @@ class ReadOnlyLog(Log):
         super().__init__(database.team_id)
         self.database = database
         self._followers: dict[str, set[asyncio.Event]] = {}
-        self._listeners: list[Callable[[bytes], None]] = []
         self._peers = LocalPeers(database.path.parent / ".run", database.team_id, self.process)
 
     def _write_soon(self) -> None:
@@ -57,19 +56,12 @@ class ReadOnlyLog(Log):
         self._heard(data)
         self._peers.signal(data)
 
-    async def hear(self, listener: Callable[[bytes], None]) -> None:
-        self._listeners.append(listener)
-
     async def ping(self, process: str) -> Liveness:
         return await self._peers.ping(process)
 
     async def close(self) -> None:
         self._peers.leave()
         self.database.close()
-
-    def _heard(self, data: bytes) -> None:
-        for listener in self._listeners:
-            listener(data)
 
 
 class EmbeddedLog(ReadOnlyLog):
