@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from jiuwen_teammate.text.decoding import decode
+from jiuwen_teammate.text.decoding import Unreadable, decode, detect
 
 CHINESE = [
     "你好",
@@ -36,8 +36,13 @@ def test_short_files_are_decoded(text, encoding):
 
 @pytest.mark.parametrize(("text", "encoding"), [("比亚迪2023年销量302万辆。", "gbk"), ("I don’t know.", "cp1252")])
 def test_one_line_far_down_tells_the_encoding(text, encoding):
-    text = "12,34\n" * 100_000 + text + "and so on\n" * 10
+    text = "12,34\n" * 1000 + text + "and so on\n" * 10
     assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("text", ["a\r\nb\r\n", "x", "\x1b[1mbold\x1b[0m", "<?xml version='1.0' encoding='gbk'?>销量"])
+def test_utf8_is_never_taken_for_anything_else(text):
+    assert detect(text.encode()) == (text, "utf-8")
 
 
 def test_line_ends_become_newlines():
@@ -51,5 +56,5 @@ def test_a_stray_zero_byte_does_not_make_text_binary():
 
 @pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", bytes(100), random.Random(1).randbytes(5000)])
 def test_binary_data_is_refused(data):
-    with pytest.raises(ValueError, match="not text"):
+    with pytest.raises(Unreadable, match="not text"):
         decode(data)

@@ -73,6 +73,27 @@ async def test_a_plain_ascii_file_takes_any_character(team, model):
     assert file.read_bytes() == "Hello\n你好 é".encode()
 
 
+async def test_a_persons_short_windows_file_is_text(team, model):
+    await after(team, model, "x.txt", b"a\r\nb\r\n", call("read_file", path="x.txt"))
+    assert "a\nb" in model.asked("teammate")[1].news
+
+
+async def test_a_picture_is_neither_read_nor_edited(team, model):
+    picture = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+    calls = call("read_file", path="x.png"), call("edit_file", path="x.png", old="PNG", new="GIF")
+    assert (await after(team, model, "x.png", picture, *calls)).read_bytes() == picture
+    assert ["not a text file" in ask.news for ask in model.asked("teammate")[1:3]] == [True, True]
+
+
+@pytest.mark.parametrize("text", ["a\r\nb\r", "Ã©\0\x01\x1b", "谢谢"])
+async def test_what_an_agent_wrote_reads_back_exactly(team, text):
+    await team.run("Go")
+    async with editing(team.folder) as workspace:
+        text += " and so on" * 20
+        await workspace.files.put("team-workspace/x.txt", text.encode(), "writer")
+        assert await workspace.files.text(workspace.files.version("team-workspace/x.txt")) == text
+
+
 LINES = st.lists(st.sampled_from([b"a", b"\r\n", b"\n", b"\xff", "中".encode(), b"\0"])).map(b"".join)
 
 

@@ -1,28 +1,55 @@
-"""Text as people save it."""
+"""Turning the bytes of a file into text."""
 
-import re
+import codecs
+from typing import NamedTuple
 
-# Offered every code page, the detector takes a short English note for Greek.
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 gb18030 big5 cp932 cp949 cp1251 cp1252"
-_LONG_ASCII = re.compile(rb"([\t-~]{24})[\t-~]+")
+from jiuwen_bus.errors import PhrasedError
+
+# The detector mistakes a short Windows-1252 note for one of the code pages of DOS or the classic Mac OS.
+_OBSOLETE_ENCODINGS = [
+    *(f"cp{number}" for number in (437, 720, 737, 775, *range(850, 870))),
+    *(f"Mac{script}" for script in ("Cyrillic", "Greek", "Iceland", "Latin2", "Roman", "Turkish")),
+]
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)  # UTF-32 LE starts like UTF-16 LE
+_CONTROL_BYTES = bytes([*range(0x00, 0x08), *range(0x0E, 0x1B)])
 
 
-class Unreadable(ValueError):
-    """A file gives no text. The message is the reason."""
+class Unreadable(PhrasedError, ValueError):
+    """A file gives no text. The message is the reason, as a clause: "it is empty"."""
 
 
-def encoding_of(data: bytes) -> str:
-    from chardet import detect
+class Decoded(NamedTuple):
+    text: str  # as stored, but without a byte-order mark
+    encoding: str
 
-    sample = _LONG_ASCII.sub(rb"\1", data)  # the detector reads only a start, and these tell it nothing
-    if not (encoding := detect(sample, include_encodings=_ENCODINGS.split(), no_match_encoding=None)["encoding"]):
-        raise Unreadable("it is not text in a known encoding; if it is text, save it as UTF-8")
-    return encoding
+
+def is_binary(data: bytes) -> bool:
+    """Tell a picture, an archive or the like from text, which may have a stray zero byte."""
+    if b"\0" not in data or data.startswith(_WIDE_MARKS):
+        return False
+    controls = len(data) - len(data.translate(None, _CONTROL_BYTES))
+    return controls > 1 + len(data) // 100
+
+
+def detect(data: bytes) -> Decoded:
+    """Return a file's text and the encoding that it is saved in. Raises `Unreadable` for a binary file."""
+    if not data:
+        return Decoded("", "utf-8")
+    if is_binary(data):
+        raise Unreadable("unreadable.binary")
+    from bs4 import UnicodeDammit  # it asks chardet, which we depend on for that
+
+    found = UnicodeDammit(data, user_encodings=["utf-8"], exclude_encodings=_OBSOLETE_ENCODINGS)
+    return Decoded(found.unicode_markup or "", found.original_encoding or "utf-8")
 
 
 def decode(data: bytes) -> str:
-    """The text of a file, with `\\n` as its line ends."""
-    return plain_lines(data.decode(encoding_of(data), "replace").replace("\0", " "))
+    """Return a file's text with `\\n` as its line ends. Raises `Unreadable` for a binary file."""
+    return plain_text(detect(data).text)
+
+
+def plain_text(text: str) -> str:
+    return plain_lines(text).replace("\0", " ")
 
 
 def plain_lines(text: str) -> str:
@@ -30,5 +57,5 @@ def plain_lines(text: str) -> str:
 
 
 def plain_spaces(text: str) -> str:
-    """Text copied from a web page has no-break spaces, which YAML, TOML and Markdown do not take for spaces."""
+    """Replace the no-break spaces of text copied from a web page, which YAML, TOML and Markdown take for letters."""
     return text.replace("\xa0", " ")

@@ -1,6 +1,5 @@
 """A team's files as the log holds them: every version, with its author."""
 
-import codecs
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -13,30 +12,19 @@ from jiuwen_bus.board.state import HOLDING, TaskState, Version
 from jiuwen_bus.events import Event, FileWritten, new_id
 from jiuwen_bus.log.log import blob_id
 from jiuwen_bus.types import USER, Fence, name_key
-from jiuwen_teammate.text.decoding import Unreadable, decode, encoding_of
+from jiuwen_teammate.text.decoding import Decoded, Unreadable, decode, detect, plain_text
 from jiuwen_teammate.workspace.paths import FileRefused, display_path, holds_keys
 from jiuwen_teammate.workspace.splicing import splice
 
 Change = Callable[[Version | None], Awaitable[bytes | None]]
 
 
-def _decoded(data: bytes) -> str:
+def _detected(data: bytes) -> Decoded:
     """Memory and skills are read for every task, so the small ones are kept."""
-    return (_remembered if len(data) < 2_000_000 else decode)(data)
+    return (_remembered if len(data) < 2_000_000 else detect)(data)
 
 
-_remembered = lru_cache(maxsize=64)(decode)
-
-
-def _is_utf8(data: bytes) -> bool:
-    """What agents write is UTF-8, but a person's file keeps its own encoding through their edits."""
-    if data.startswith(codecs.BOM_UTF8) or b"\0" in data[:4]:
-        return False
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
+_remembered = lru_cache(maxsize=64)(detect)
 
 
 def _not_text(version: Version | None) -> FileRefused:
@@ -94,9 +82,13 @@ class Files:
         """Raises FileRefused for a file that is not text."""
         data = await self.data(version)
         try:
-            return _decoded(data) if (version and version.author == USER) or not _is_utf8(data) else data.decode()
-        except ValueError:
+            text = _detected(data).text
+        except Unreadable:
             raise _not_text(version) from None
+        # What an agent wrote reads back exactly. A person's file keeps its own encoding through an agent's edits.
+        if version and version.author != USER and text.encode() == data:
+            return text
+        return plain_text(text)
 
     async def edited(self, change: Callable[[str], str], version: Version | None, *, convert: bool = False) -> bytes:
         """A file's bytes once `change` is made to its text, which it is given with `\\n` as its line ends.
@@ -105,7 +97,7 @@ class Files:
         """
         data = await self.data(version)
         try:
-            encoding = "utf-8" if _is_utf8(data) else encoding_of(data)
+            encoding = _detected(data).encoding
             return splice(data, encoding, change)
         except UnicodeEncodeError as error:
             if convert:
