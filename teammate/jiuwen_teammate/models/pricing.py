@@ -1,8 +1,6 @@
 """What a model's calls cost and how much they may hold."""
 
-import time
 from collections.abc import Sequence
-from functools import lru_cache
 from operator import mul
 
 from jiuwen_bus.types import Usage
@@ -11,7 +9,6 @@ from jiuwen_teammate.models.receipt import Receipt
 from jiuwen_teammate.models.settings import ModelSettings, address_of
 
 ASSUMED_WINDOW = 128_000
-_FLAT_BELOW = 30_000  # input tokens; no listed model changes its rates before that
 
 
 def is_priced(settings: ModelSettings) -> bool:
@@ -44,17 +41,7 @@ def cost_of(settings: ModelSettings, url: str, usage: Usage, receipt: Receipt) -
         return reported
     if not listing(settings.name, url):
         return reported
-    if usage.input_tokens >= _FLAT_BELOW:
-        return _listed_cost(settings.name, url, counts)
-    fee, flat_rates = _flat_rates(settings.name, url, time.time() // 900)
-    return fee + sum(map(mul, counts, flat_rates))
-
-
-@lru_cache
-def _flat_rates(name: str, url: str, quarter_hour: float) -> tuple[float, list[float]]:
-    """Asking the list for each call would cost a twentieth of our time. Some rates change with the hour."""
-    fee = _listed_cost(name, url, (0, 0, 0, 0))
-    return fee, [(_listed_cost(name, url, [1000 * (n == kind) for n in range(4)]) - fee) / 1000 for kind in range(4)]
+    return _listed_cost(settings.name, url, counts)
 
 
 def _listed_cost(name: str, url: str, counts: Sequence[int]) -> float:

@@ -72,8 +72,6 @@ class ChatDraft(Draft):
         if text := field_of(delta, "content", str):
             self._text.append(text)
             self.wrote(text)
-            if len(delta) == 1:  # most events hold nothing else
-                return text
         if refusal := field_of(delta, "refusal", str):
             self._refused = True
             self._text.append(refusal)

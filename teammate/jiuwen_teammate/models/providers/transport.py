@@ -25,13 +25,14 @@ if TYPE_CHECKING:
 
 @cache
 def _certificates(*_: str | None) -> SSLContext:
+    """Load the trusted certificates once for each setting of the variables that name them."""
     import httpx2
 
     return httpx2.create_ssl_context()
 
 
 def load_sdk(api: Api) -> tuple[ModuleType, SSLContext]:
-    """Slow, the first time."""
+    """Import an API's SDK and load the certificates. The first call is slow."""
     importlib.import_module("aiohttp")
     sdk = importlib.import_module("anthropic" if api == "messages" else "openai")
     return sdk, _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
@@ -86,33 +87,25 @@ async def _failure_in_body(response: "Response", draft: Draft) -> ModelError:
 
 
 class Transport:
-    """Both SDKs come from one generator, so they are called alike. Their typed methods, their JSON encoder and their
-    stream reader would each cost more than all our own work on a call.
+    """Sends requests with an SDK's `post`, its documented way to make a custom request. Both SDKs are called alike.
+
+    The SDK's typed methods would double the processor time of a call. So would its stream reader for a long reply,
+    and that reader has no limit on size.
     """
 
     def __init__(self, settings: ModelSettings, endpoint: Endpoint) -> None:
-        anthropic = endpoint.api == "messages"
         self.settings, self.endpoint = settings, endpoint
         self.origin = hashlib.sha256(f"{endpoint.api} {endpoint.host} {settings.name}".encode()).hexdigest()[:12]
         sdk, certificates = load_sdk(endpoint.api)
         self._sdk = sdk
-        self._addresses: dict[str, str] = {}
-        self._stream_class = sdk.AsyncStream[object]
-        timeout = sdk.Timeout(settings.silence_seconds, connect=10)
-        self._options = {"max_retries": 0, "timeout": timeout, "headers": {}}  # each one left out is deep-copied
-        self._options |= {} if anthropic else {"security": {"bearer_auth": True}}
-        self._client = (sdk.AsyncAnthropic if anthropic else sdk.AsyncOpenAI)(
+        client_class = sdk.AsyncAnthropic if endpoint.api == "messages" else sdk.AsyncOpenAI
+        self._client = client_class(
             api_key=endpoint.key.get_secret_value(),
             base_url=endpoint.url,
+            max_retries=0,  # `Model` retries, and charges every try
+            timeout=sdk.Timeout(settings.silence_seconds, connect=10),
             http_client=sdk.DefaultAioHttpClient(verify=certificates, event_hooks={"response": [_check_status]}),
         )
-
-    def _address(self, path: str) -> str:
-        """Joined once: the SDK would parse a relative path three times for each call."""
-        if path not in self._addresses:
-            base = self._client.base_url
-            self._addresses[path] = str(base.copy_with(path=base.path.rstrip("/") + path))
-        return self._addresses[path]
 
     async def exchange(self, path: str, body: Json, request: Request, draft: Draft) -> ModelResponse:
         """Send the body, and read the stream that answers it into the draft."""
@@ -131,23 +124,16 @@ class Transport:
         import httpx2
 
         try:
-            stream = await self._client.post(
-                self._address(path),
-                content=draft.receipt.sent,
-                cast_to=object,
-                options=self._options,
-                stream=True,
-                stream_cls=self._stream_class,
-            )
+            response = await self._client.post(path, cast_to=httpx2.Response, content=draft.receipt.sent, stream=True)
             draft.receipt.began = True
             try:
-                if "json" in stream.response.headers.get("content-type", ""):
-                    raise await _failure_in_body(stream.response, draft)
-                async with aclosing(_read_events(stream.response, draft.receipt)) as events:
+                if "json" in response.headers.get("content-type", ""):
+                    raise await _failure_in_body(response, draft)
+                async with aclosing(_read_events(response, draft.receipt)) as events:
                     async for event in events:
                         yield event
             finally:
-                await stream.response.aclose()
+                await response.aclose()
         except self._sdk.APIConnectionError as error:
             if isinstance(error.__cause__, ModelError):  # an SDK may wrap what `_check_status` raised
                 raise error.__cause__ from None
