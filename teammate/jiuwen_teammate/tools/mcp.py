@@ -1,13 +1,14 @@
 """An MCP server's tools, over stdio or streamable HTTP."""
 
 import asyncio
+import base64
 import logging
 import math
 import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from jiuwen_bus.extras import needs_extra
 from jiuwen_teammate.agent.loop_detector import AgentStuck
 from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain, legal_name
 from jiuwen_teammate.agent.work import Work
-from jiuwen_teammate.models.messages import Json
+from jiuwen_teammate.models.messages import Json, PicturePart
 from jiuwen_teammate.tools.functions import run_outside
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class McpServer:
 
     def _as_tool(self, listed: "types.Tool") -> Tool:
         async def run(work: Work, arguments: Json) -> str:
-            return await run_outside(work, self._call(listed.name, arguments))
+            return await run_outside(work, self._call(work, listed.name, arguments))
 
         return Tool(
             legal_name(f"{self.name}__{listed.name}"),
@@ -92,13 +93,16 @@ class McpServer:
             check=partial(_checked, listed.input_schema),
         )
 
-    async def _call(self, name: str, arguments: Json) -> str:
+    async def _call(self, work: Work, name: str, arguments: Json) -> str:
         from mcp.shared.exceptions import SessionNotFoundError
 
         try:
             result = await (await self._connect()).call(name, arguments)
         except SessionNotFoundError:  # the server was restarted, and has not run the call
             result = await (await self._connect()).call(name, arguments)
+        for part in result.content:
+            if part.type == "image":
+                _keep_picture(work, part)
         text = "\n".join(map(_as_text, result.content))
         if result.structured_content is not None and not any(p.type == "text" and p.text for p in result.content):
             text = f"{to_json(result.structured_content).decode()}\n{text}".strip()
@@ -272,6 +276,13 @@ def _variable(name: str) -> str:
     if name not in os.environ:
         raise LookupError(f"the variable {name} is not set. Put it in the environment or in .env")
     return os.environ[name]
+
+
+def _keep_picture(work: Work, image: "types.ImageContent") -> None:
+    """Store a picture with the call's step. One that is not Base64 is left out, and the call still counts as done."""
+    with suppress(ValueError):
+        blob = work.live.log.put_blob(base64.b64decode(image.data))
+        work.pictures.append(PicturePart(blob=blob, media_type=image.mime_type))
 
 
 def _as_text(part: "types.ContentBlock") -> str:
