@@ -1,13 +1,12 @@
 """Charts from a model's data: what is accepted, and what the model is told when it is not."""
 
 import math
-from typing import Literal, NamedTuple, get_args
-
-from pydantic import BaseModel
+from typing import get_args
 
 from jiuwen_bus.extras import needs_extra
+from jiuwen_teammate.charts.data import LARGEST_VALUE, Chart, Kind, Series
 
-Kind = Literal["bar", "line", "pie", "scatter"]
+__all__ = ["Kind", "Series", "draw"]
 
 # Past these, a chart as wide as a page can no longer be read.
 MAX_LABELS = {"bar": 40, "line": 1000, "pie": 12, "scatter": 1000}
@@ -16,38 +15,6 @@ MAX_BARS = 80
 LONGEST_LABEL = 80
 LONGEST_TITLE = 160
 LONGEST_SOURCE = 400
-LARGEST_VALUE = 1e18
-
-
-class Series(BaseModel):
-    """A named row of numbers, one for each label."""
-
-    name: str
-    values: list[float]
-
-
-class Chart(NamedTuple):
-    kind: Kind
-    title: str
-    labels: list[str]
-    series: list[Series]
-    source: str
-    x_label: str
-    y_label: str
-
-    @property
-    def text(self) -> str:
-        names = [one.name for one in self.series]
-        return " ".join([self.title, *self.labels, *names, self.source, self.x_label, self.y_label])
-
-    @property
-    def numeric_labels(self) -> list[float] | None:
-        """The labels as numbers, if they all are."""
-        try:
-            numbers = [float(label.replace(",", "")) for label in self.labels]
-        except ValueError:
-            return None
-        return numbers if all(abs(number) <= LARGEST_VALUE for number in numbers) else None
 
 
 def draw(

@@ -17,7 +17,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_teammate.charts.chart import Chart
+from jiuwen_teammate.charts.data import Chart
 from jiuwen_teammate.charts.fonts import CJK, choose_fonts
 from jiuwen_teammate.text.language import is_chinese
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from jiuwen_teammate.ingest.readers.limits import check_passages
+from jiuwen_teammate.ingest.limits import check_passages
 from jiuwen_teammate.retrieval.passage import Passage
 
 # Sizes are UTF-8 bytes, which weigh both languages alike: 1,350 are about 220 English words or 450 Chinese characters.

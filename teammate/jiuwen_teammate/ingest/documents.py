@@ -9,8 +9,8 @@ from pathlib import PurePath
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.extras import needs_extra
 from jiuwen_teammate.ingest.chunking import cut
+from jiuwen_teammate.ingest.limits import TextLimit, check_passages
 from jiuwen_teammate.ingest.readers import markup, pdf, sheets, slides
-from jiuwen_teammate.ingest.readers.limits import TextLimit, check_passages
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import Unreadable, decode
 

@@ -20,8 +20,8 @@ from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfgen.canvas import Canvas
 
+from jiuwen_teammate.ingest import limits
 from jiuwen_teammate.ingest.documents import ENDINGS, MAX_MB, is_clutter, read_document
-from jiuwen_teammate.ingest.readers import limits
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import Unreadable
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from jiuwen_teammate.ingest.readers.limits import TextLimit, check_cells
+from jiuwen_teammate.ingest.limits import TextLimit, check_cells
 from jiuwen_teammate.ingest.readers.tables import Row, to_markdown
 
 _MAX_SPAN = 50

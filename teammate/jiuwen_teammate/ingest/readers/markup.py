@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from io import BytesIO
 
 from jiuwen_teammate.ingest.chunking import cut
+from jiuwen_teammate.ingest.limits import TextLimit
 from jiuwen_teammate.ingest.readers.html_text import html_to_markdown
-from jiuwen_teammate.ingest.readers.limits import TextLimit
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import Unreadable, decode
 

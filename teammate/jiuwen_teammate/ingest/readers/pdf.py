@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from jiuwen_teammate.ingest.chunking import cut_plain
-from jiuwen_teammate.ingest.readers.limits import TextLimit
+from jiuwen_teammate.ingest.limits import TextLimit
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import Unreadable
 

@@ -10,8 +10,8 @@ from itertools import islice
 from typing import Any
 
 from jiuwen_teammate.ingest.chunking import cut_plain
+from jiuwen_teammate.ingest.limits import TextLimit
 from jiuwen_teammate.ingest.readers.cells import format_cell
-from jiuwen_teammate.ingest.readers.limits import TextLimit
 from jiuwen_teammate.ingest.readers.tables import Row, to_markdown
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import Unreadable, decode

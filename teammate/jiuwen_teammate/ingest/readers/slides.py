@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from jiuwen_teammate.ingest.chunking import cut_plain
+from jiuwen_teammate.ingest.limits import TextLimit, check_cells
 from jiuwen_teammate.ingest.readers.cells import format_cell
-from jiuwen_teammate.ingest.readers.limits import TextLimit, check_cells
 from jiuwen_teammate.ingest.readers.tables import to_markdown
 from jiuwen_teammate.retrieval.passage import Passage
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from jiuwen_teammate.ingest.readers.limits import TextLimit, check_cells
+from jiuwen_teammate.ingest.limits import TextLimit, check_cells
 
 Row = list[str]
 
