@@ -102,5 +102,5 @@ def plain(spans: list[DocSpan]) -> str:
 
 
 def clean(text: str) -> str:
-    """Text without the control characters and lone surrogates that XML and UTF-8 cannot hold."""
+    """Remove the control characters and lone surrogates that XML and UTF-8 cannot hold."""
     return _UNPRINTABLE.sub("", text)

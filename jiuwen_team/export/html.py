@@ -10,7 +10,7 @@ from jiuwen_bus.errors import UsageError
 from jiuwen_team.export import document as doc
 from jiuwen_teammate.retrieval.passage import Evidence
 
-# All text is escaped. The policy is a second guard, which the browser keeps.
+# All text is escaped. The policy is a second defence, which the browser enforces.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 LONGEST_CARD = 2000  # characters of a passage repeated at each citation; its reference holds all of it
 MAX_REPEATED_MB = 100  # of passages and pictures that a page holds more than once
@@ -67,10 +67,7 @@ class _Writer:
             self.repeated += len(content)
         self.embedded.add(content)
         if self.repeated > MAX_REPEATED_MB * 2**20:
-            raise UsageError(
-                f"As HTML, the report would repeat more than {MAX_REPEATED_MB} MB of pictures and cited passages. "
-                "Export it to PDF or Word instead."
-            )
+            raise UsageError("exporting.html_too_large", mb=MAX_REPEATED_MB)
         return content
 
     def blocks(self, blocks: list[doc.Block]) -> str:
@@ -114,7 +111,7 @@ class _Writer:
     def row(self, tag: str, cells: list[list[doc.DocSpan]], aligns: list[doc.Align]) -> str:
         html = ""
         for cell, side in zip(cells, aligns, strict=True):
-            # Chinese may break anywhere, so a browser would squeeze a short name to make room for a long cell.
+            # Chinese may break anywhere, so a browser would squeeze a short name to make space for a long cell.
             short = " short" if len(doc.plain(cell)) <= 8 else ""
             html += f'<{tag} class="{side}{short}">{self.spans(cell)}</{tag}>'
         return f"<tr>{html}</tr>\n"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import get_args
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
@@ -12,15 +13,15 @@ from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
+from jiuwen_bus.phrases import Language, Voice
 from jiuwen_team.export.document import DocSpan, Role, clean
 from jiuwen_teammate.charts.fonts import CJK
 
 WEB = re.compile(r"(?i)https?://[^\s/]\S*|mailto:\S+")
+VOICES = [Voice(language) for language in get_args(Language)]  # a report may be in any of the languages
 MARKS: dict[str, Role] = {
-    "[unverified]": "unverified",
-    "[未核实]": "unverified",
-    "[calculated]": "calculated",
-    "[计算值]": "calculated",
+    **{voice("report_marks.unverified"): "unverified" for voice in VOICES},
+    **{voice("report_marks.calculated"): "calculated" for voice in VOICES},
 }
 _MARKER = re.compile("|".join([r"\[[1-9][0-9]{0,5}\]", r"<[bB][rR] ?/?>", *map(re.escape, MARKS)]))
 _YEAR_LINK = re.compile(r"\[(19|20)\d\d\]\(http")
@@ -59,7 +60,7 @@ def _marker(state: StateInline, silent: bool) -> bool:
 
 
 def _emphasis(state: StateInline, silent: bool) -> bool:
-    """CommonMark wants a space outside `**注意：**`, which Chinese never writes."""
+    """Allow emphasis such as `**注意：**` without the space outside it that CommonMark wants and Chinese omits."""
     start = state.pos
     if not emphasis.tokenize(state, silent):
         return False
@@ -86,7 +87,7 @@ class Targets:
     passages: Container[int]
 
     def resolve(self, href: str) -> str:
-        """Where a link leads. One that leads neither to the web nor to a heading becomes plain text."""
+        """Return where a link leads. One that leads neither to the web nor to a heading becomes plain text."""
         if href.startswith("#"):
             anchor = self.headings.get(unquote(href[1:]).lower())
             return f"#{anchor}" if anchor else ""
@@ -102,7 +103,7 @@ class Targets:
 
 
 def read(tokens: Sequence[Token], targets: Targets) -> Iterator[DocSpan | Token]:
-    """The spans of a line, with the tokens of its images where they stand."""
+    """Yield the spans of a line, with the tokens of its images where they stand."""
     within: Counter[str] = Counter()
     link = ""
     tokens = [token for token in tokens if token.type != "text" or token.content]
@@ -131,6 +132,6 @@ def read(tokens: Sequence[Token], targets: Targets) -> Iterator[DocSpan | Token]
 
 
 def spans(token: Token, targets: Targets) -> list[DocSpan]:
-    """The spans of a line that has no room for pictures, so that an image shows its caption."""
+    """Return the spans of a line that cannot hold pictures. An image is replaced by its caption."""
     parts = read(token.children or [], targets)
     return [span for part in parts for span in ([part] if isinstance(part, DocSpan) else spans(part, targets))]

@@ -13,12 +13,13 @@ from markdown_it.token import Token
 
 from jiuwen_leader.report import slug
 from jiuwen_team.export import document as doc
-from jiuwen_team.export.inline import WEB, Targets, read, spans, tokenize
+from jiuwen_team.export.inline import VOICES, WEB, Targets, read, spans, tokenize
 from jiuwen_teammate.retrieval.passage import Evidence
 from jiuwen_teammate.text.language import is_chinese
 
-CONTENTS, REFERENCES = ("contents", "目录"), ("references", "参考资料")
-DEEPEST = 6  # lists and quotes nested further are set at this depth, where a page still has room for text
+CONTENTS = {voice("report_marks.contents").lower() for voice in VOICES}
+REFERENCES = {voice("report_marks.references").lower() for voice in VOICES}
+DEEPEST = 6  # lists and quotes nested further are set at this depth, where a page still has space for text
 _PICTURE = re.compile(rb"(?s)(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)")
 _FIGURE = re.compile(r"[-+−–~≈约<>]?[$€£¥￥]?\d[\d,.]*\s?[%％万亿kKMBx]?|[-–—]|n/a|")
 
@@ -63,7 +64,7 @@ class _Reader:
         self.image = cache(image)
 
     def inside(self) -> Iterator[Token]:
-        """The tokens up to the end of the open container. Who takes one that opens another must read that too."""
+        """Yield the tokens up to the end of the open container. The caller must read any nested container too."""
         for token in self.tokens:
             if token.nesting < 0:
                 return
@@ -138,7 +139,7 @@ class _Reader:
         return [doc.Listing(int(token.attrs.get("start", 1)) if token.tag == "ol" else None, items)]
 
     def entries(self, blocks: list[doc.Block], depth: int) -> list[doc.DocReference]:
-        """The lines of a table of contents, or none if the list holds anything else."""
+        """Return the lines of a table of contents, or none if the list holds anything else."""
         entries = []
         for block in blocks:
             if isinstance(block, doc.Paragraph) and all(s.link[:1] in ("", "#") for s in block.spans):
@@ -164,7 +165,7 @@ class _Reader:
 
 
 def _align(style: str, cells: list[list[doc.DocSpan]]) -> doc.Align:
-    """As the table asks. If it does not, figures go to the right."""
+    """Return the alignment that the table states. If it states none, a column of figures is aligned right."""
     texts = [doc.plain([span for span in cell if span.role == "text"]).strip() for cell in cells]
     if not style and not all(re.fullmatch(r"(19|20)\d\d|", text) for text in texts):
         return "right" if all(map(_FIGURE.fullmatch, texts)) else "left"

@@ -38,4 +38,4 @@ def write(report: doc.Document, scratch: str | None) -> bytes:
             inputs = {"fonts": json.dumps(families)}
             return typst.compile(root / "report.typ", root=root, font_paths=fonts, sys_inputs=inputs)
         except typst.TypstError as error:
-            raise TeamError(f"The PDF could not be set ({error.message}). Export to HTML or Word instead.") from error
+            raise TeamError("exporting.pdf_failed", cause=error.message) from error

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 from jiuwen_team.export.document import ImageSource
 
 MAX_PIXELS = 50_000_000
-WIDTH, HEIGHT = 453.0, 620.0  # points of an A4 page within its margins, less room for a caption
+WIDTH, HEIGHT = 453.0, 620.0  # points of an A4 page within its margins, less space for a caption
 
 
 def printable(image: ImageSource) -> ImageSource:
@@ -37,6 +37,6 @@ def printable(image: ImageSource) -> ImageSource:
 
 
 def printed_width(data: bytes) -> float:
-    """In points: as wide as on a screen, if the page has room."""
+    """Return a picture's width in points: as wide as on a screen, unless the page is too small for that."""
     with Image.open(io.BytesIO(data)) as picture:
         return min(picture.width * 0.75, WIDTH, HEIGHT * picture.width / picture.height)

@@ -19,13 +19,14 @@ KEEP = "<w:keepNext/><w:keepLines/>"
 
 
 def element(tag: str, inner: str = "", **attributes: object) -> BaseOxmlElement:
-    """An element that python-docx has no call for. Only our own strings go in, never a report's text."""
+    """Make an element that python-docx has no call for. Only our own strings go in, never a report's text."""
     written = "".join(f' w:{name}="{value}"' for name, value in attributes.items())
     return parse_xml(f"<w:{tag} {nsdecls('w')}{written}>{inner}</w:{tag}>")
 
 
 def _type(size: float, colour: str = INK, bold: bool = False) -> str:
-    return f'{"<w:b/>" * bold}<w:color w:val="{colour}"/><w:sz w:val="{round(size * 2)}"/>'
+    weight = "<w:b/>" if bold else ""
+    return f'{weight}<w:color w:val="{colour}"/><w:sz w:val="{round(size * 2)}"/>'
 
 
 def _space(before: int, after: int, line: int = 240) -> str:
@@ -93,7 +94,7 @@ def blank(report: Document) -> WordDocument:
     about.created = about.modified = datetime.now(UTC)
     settings = document.settings.element
     settings.find(qn("w:themeFontLang")).set(qn("w:eastAsia"), "zh-CN")
-    # Or Word opens the file in its compatibility mode.
+    # Without this, Word opens the file in its compatibility mode.
     settings.xpath("//w:compatSetting[@w:name='compatibilityMode']")[0].set(qn("w:val"), "15")
 
     page = document.sections[0]
@@ -102,7 +103,8 @@ def blank(report: Document) -> WordDocument:
     footer = page.footer.paragraphs[0]
     footer.paragraph_format.tab_stops.add_tab_stop(Pt(WIDTH), WD_TAB_ALIGNMENT.RIGHT)
     width = 42 if report.language == "zh" else 85
-    footer.add_run(f"{report.title[:width]}{'…' * (len(report.title) > width)}\t")
+    title = f"{report.title[:width]}…" if len(report.title) > width else report.title
+    footer.add_run(f"{title}\t")
     footer._p.append(element("fldSimple", "<w:r><w:t>1</w:t></w:r>", instr="PAGE"))
     return document
 
@@ -113,7 +115,7 @@ def _set_styles(document: WordDocument, chinese: bool) -> None:
     for old in styles.findall(qn("w:style")):
         styles.remove(old)
     # The hint gives quotation marks and dashes their full width in Chinese.
-    hint = ' w:hint="eastAsia"' * chinese
+    hint = ' w:hint="eastAsia"' if chinese else ""
     text = f'<w:rFonts{hint} w:ascii="Calibri" w:hAnsi="Calibri" w:eastAsia="Microsoft YaHei" w:cs="Calibri"/>'
     text += _type(10.5) + '<w:lang w:val="en-US" w:eastAsia="zh-CN"/>'
     defaults = f"<w:rPrDefault><w:rPr>{text}</w:rPr></w:rPrDefault>"

@@ -1,14 +1,16 @@
 """The three APIs from the server's side: reading a request, and writing a reply as a stream of events."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from jiuwen_team.testing.script import Answer, Message, ToolCall
 from jiuwen_teammate.models.messages import Json
 
 
-class Spoken(NamedTuple):
+class Reply(NamedTuple):
+    """A script's answer, with the ids, reasoning and counts that the server adds."""
+
     answer: Answer
     calls: list[ToolCall]
     reasoning: str
@@ -41,16 +43,16 @@ def read_chat(body: Json) -> Read:
     return messages, {t["function"]["name"]: t["function"]["parameters"] for t in body.get("tools", ())}
 
 
-def write_chat(spoken: Spoken) -> Iterator[Json]:
+def write_chat(reply: Reply) -> Iterator[Json]:
     def chunk(finish: str | None = None, **delta: Any) -> Json:
         return {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
-    yield from (chunk(reasoning_content=part) for part in _halves(spoken.reasoning))
-    yield from (chunk(content=part) for part in _halves(spoken.answer.text))
-    for index, call in enumerate(spoken.calls):
+    yield from (chunk(reasoning_content=part) for part in _halves(reply.reasoning))
+    yield from (chunk(content=part) for part in _halves(reply.answer.text))
+    for index, call in enumerate(reply.calls):
         signed = (
-            {"extra_content": {"google": {"thought_signature": spoken.reasoning}}}
-            if spoken.reasoning and not index
+            {"extra_content": {"google": {"thought_signature": reply.reasoning}}}
+            if reply.reasoning and not index
             else {}
         )
         yield chunk(
@@ -58,9 +60,9 @@ def write_chat(spoken: Spoken) -> Iterator[Json]:
         )
         yield from (chunk(tool_calls=[{"index": index, "function": {"arguments": p}}]) for p in _halves(call.arguments))
     finish = {"cut": "length", "refusal": "content_filter"}.get(
-        spoken.answer.stop, "tool_calls" if spoken.calls else "stop"
+        reply.answer.stop, "tool_calls" if reply.calls else "stop"
     )
-    yield chunk(finish) | {"usage": {"prompt_tokens": spoken.input_tokens, "completion_tokens": spoken.output_tokens}}
+    yield chunk(finish) | {"usage": {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}}
 
 
 def read_responses(body: Json) -> Read:
@@ -78,21 +80,19 @@ def read_responses(body: Json) -> Read:
     return messages, {tool["name"]: tool["parameters"] for tool in body.get("tools", ())}
 
 
-def write_responses(spoken: Spoken) -> Iterator[Json]:
-    text, stop = spoken.answer.text, spoken.answer.stop
-    items: list[Json] = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": spoken.reasoning}]
-    items = items if spoken.reasoning else []
+def write_responses(reply: Reply) -> Iterator[Json]:
+    text, stop = reply.answer.text, reply.answer.stop
+    items: list[Json] = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": reply.reasoning}]
+    items = items if reply.reasoning else []
     if text:
         items.append({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
-    items += [
-        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in spoken.calls
-    ]
+    items += [{"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in reply.calls]
     yield {"type": "response.created", "response": {"status": "in_progress"}}
     yield from ({"type": "response.output_text.delta", "delta": part} for part in _halves(text))
     yield from ({"type": "response.output_item.done", "output_index": n, "item": item} for n, item in enumerate(items))
     reason = {"cut": "max_output_tokens", "refusal": "content_filter"}.get(stop)
     status = "incomplete" if reason else "completed"
-    usage = {"input_tokens": spoken.input_tokens, "output_tokens": spoken.output_tokens}
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
     details = {"reason": reason} if reason else None
     response = {"status": status, "output": items, "usage": usage, "incomplete_details": details}
     yield {"type": f"response.{status}", "response": response}
@@ -116,33 +116,38 @@ def read_messages(body: Json) -> Read:
     return messages, {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}
 
 
-def write_messages(spoken: Spoken) -> Iterator[Json]:
+def write_messages(reply: Reply) -> Iterator[Json]:
     blocks: list[tuple[Json, list[Json]]] = []
-    if spoken.reasoning:
-        thought, hidden = _halves(spoken.reasoning)
+    if reply.reasoning:
+        thought, hidden = _halves(reply.reasoning)
         signature = {"type": "signature_delta", "signature": f"signed {thought}"}
         blocks.append(
             ({"type": "thinking", "thinking": ""}, [{"type": "thinking_delta", "thinking": thought}, signature])
         )
         blocks.append(({"type": "redacted_thinking", "data": hidden}, []))
-    if text := spoken.answer.text:
+    if text := reply.answer.text:
         blocks.append(({"type": "text", "text": ""}, [{"type": "text_delta", "text": part} for part in _halves(text)]))
-    for call in spoken.calls:
+    for call in reply.calls:
         deltas = [{"type": "input_json_delta", "partial_json": part} for part in _halves(call.arguments)]
         blocks.append(({"type": "tool_use", "id": call.id, "name": call.name, "input": {}}, deltas))
-    yield {"type": "message_start", "message": {"usage": {"input_tokens": spoken.input_tokens, "output_tokens": 1}}}
+    yield {"type": "message_start", "message": {"usage": {"input_tokens": reply.input_tokens, "output_tokens": 1}}}
     for index, (block, deltas) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": block}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     stops = {"cut": "max_tokens", "pause": "pause_turn", "refusal": "refusal"}
-    stop = stops.get(spoken.answer.stop, "tool_use" if spoken.calls else "end_turn")
-    yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": spoken.output_tokens}}
+    stop = stops.get(reply.answer.stop, "tool_use" if reply.calls else "end_turn")
+    yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": reply.output_tokens}}
     yield {"type": "message_stop"}
 
 
+class Dialect(NamedTuple):
+    read: Callable[[Json], Read]
+    write: Callable[[Reply], Iterator[Json]]
+
+
 DIALECTS = {
-    "chat": (read_chat, write_chat),
-    "responses": (read_responses, write_responses),
-    "messages": (read_messages, write_messages),
+    "chat": Dialect(read_chat, write_chat),
+    "responses": Dialect(read_responses, write_responses),
+    "messages": Dialect(read_messages, write_messages),
 }

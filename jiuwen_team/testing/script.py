@@ -46,7 +46,7 @@ class Ask:
 
     @property
     def role(self) -> str:
-        """leader, teammate, extractor, reviewer, swarm or other."""
+        """Who is asking: leader, teammate, extractor, reviewer, swarm or other."""
         return next((role for tool, role in _ROLES.items() if tool in self.tools), "other")
 
     @property
@@ -81,7 +81,7 @@ class Ask:
 
     @property
     def tokens(self) -> int:
-        """One for each Chinese character, or for four others."""
+        """The request's size: one token for each Chinese character, and one for every four others."""
         calls = "".join(call.arguments for message in self.messages for call in message.calls)
         text = self.text + calls + json.dumps(self.tools, ensure_ascii=False)
         plain = len(text.encode("ascii", "ignore"))
@@ -118,7 +118,7 @@ def say(text: str) -> Answer:
 
 
 def call(tool: str, raw: str | None = None, /, **arguments: Any) -> Answer:
-    """`raw` is sent as the arguments, whatever it holds."""
+    """Answer with a tool call. If `raw` is given, it is sent as the arguments, whatever it holds."""
     return Answer(calls=((tool, json.dumps(arguments, ensure_ascii=False) if raw is None else raw),))
 
 

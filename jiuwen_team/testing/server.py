@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from jiuwen_team.testing.dialects import DIALECTS, Spoken
+from jiuwen_team.testing.dialects import DIALECTS, Reply
 from jiuwen_team.testing.script import Answer, Ask, Fault, Script, ToolCall
 from jiuwen_team.testing.strictness import faults_of
 from jiuwen_teammate.models.messages import Json
@@ -77,7 +77,7 @@ class ScriptedModel:
         raw = await request.read()
         self.in_flight += 1
         try:
-            (system, *messages), tools = DIALECTS[api][0](body := json.loads(raw))
+            (system, *messages), tools = DIALECTS[api].read(body := json.loads(raw))
             key = request.headers.get("x-api-key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
             self.requests.append(ask := Ask(api, system.text, messages, tools, body, len(raw), key))
             if faults := list(faults_of(ask, self._issued)):
@@ -101,11 +101,15 @@ class ScriptedModel:
         calls = [ToolCall(f"toolu_{secrets.token_hex(6)}", *made) for made in answer.calls]
         self._issued |= dict.fromkeys([reasoning, *(call.id for call in calls)], reasoning)
         written = len(answer.text + "".join(call.arguments for call in calls)) // 4 + 1
-        spoken = Spoken(answer, calls, reasoning, answer.input_tokens or tokens, written)
-        events = list(answer.events or DIALECTS[ask.api][1](spoken))
+        reply = Reply(answer, calls, reasoning, answer.input_tokens or tokens, written)
+        events = list(answer.events or DIALECTS[ask.api].write(reply))
         if answer.breaks:
-            events = events[:-1] + [_OVERLOADED] * (answer.breaks == "error")
-        data = b"".join(map(_frame, events)) + b"data: [DONE]\n\n" * (ask.api == "chat" and not answer.breaks)
+            events = events[:-1]
+        if answer.breaks == "error":
+            events.append(_OVERLOADED)
+        data = b"".join(map(_frame, events))
+        if ask.api == "chat" and not answer.breaks:
+            data += b"data: [DONE]\n\n"
         if answer.breaks == "drop":
             await (response := web.StreamResponse(headers={"Content-Type": "text/event-stream"})).prepare(request)
             await response.write(data)
@@ -114,7 +118,7 @@ class ScriptedModel:
             return response
         if not answer.breaks:
             self.answered.append(ask)
-            self.input_tokens += spoken.input_tokens
+            self.input_tokens += reply.input_tokens
             self.output_tokens += written
         return web.Response(body=data, content_type="text/event-stream")
 

@@ -8,7 +8,7 @@ from jiuwen_team.testing.script import Ask
 
 
 def faults_of(ask: Ask, issued: Mapping[str, str]) -> Iterator[str]:
-    """`issued` maps the id of each call that this server made to the reasoning state that came with it."""
+    """Yield the rules that a request breaks. `issued` maps the id of each call made here to its reasoning state."""
     if not ask.messages or ask.messages[-1].role == "assistant":
         yield "the history is empty, or ends with the assistant"
     if json.dumps(ask.body).count('"cache_control"') > 4:

@@ -25,7 +25,8 @@ from typing import IO, Any, NamedTuple, TypeVar, TypeVarTuple
 
 import psutil
 
-from jiuwen_bus.errors import TeamError
+from jiuwen_bus.errors import PhrasedError, TeamError
+from jiuwen_bus.phrases import Phrase
 from jiuwen_teammate.concurrency import in_thread
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ _INHERITED = {
 }
 
 
-class OverLimit(Exception):
+class OverLimit(PhrasedError):
     """A call was stopped. The message is the cause, as a clause: "it took longer than 30 seconds"."""
 
 
@@ -79,10 +80,10 @@ class _Call(NamedTuple):
     memory_mb: int
 
     def too_slow(self) -> OverLimit:
-        return OverLimit(f"it took longer than {self.seconds:g} second{'' if self.seconds == 1 else 's'}")
+        return OverLimit("isolation.too_slow", seconds=self.seconds)
 
     def too_large(self) -> OverLimit:
-        return OverLimit(f"it needed more than {self.memory_mb:,} MB of memory")
+        return OverLimit("isolation.too_large", mb=self.memory_mb)
 
 
 class _Usage(NamedTuple):
@@ -95,7 +96,7 @@ class _Usage(NamedTuple):
 
 class _Logged(NamedTuple):
     level: int
-    text: str
+    text: Phrase | str
 
 
 class _Outcome(NamedTuple):
@@ -138,19 +139,19 @@ class _Child:
                 start_new_session=True,  # Ctrl-C is for the parent
             )
         except Exception as error:
-            started.set_exception(TeamError(f"A child process could not be started: {error}"))
+            started.set_exception(TeamError("isolation.cannot_start", cause=error))
             return
         started.set_result(process)
         assert process.stdout
         with process.stdout, suppress(Exception):  # whatever breaks the stream, the child is of no more use
             while True:
                 self.messages.put(pickle.load(process.stdout))
-        self.messages.put(_Outcome(error=OverLimit("it crashed the process that handled it")))
+        self.messages.put(_Outcome(error=OverLimit("isolation.crashed")))
         process.kill()
         process.wait()
 
     def run(self, call: _Call, cancelled: threading.Event) -> _Outcome:
-        """Raises if the call is to be stopped.
+        """Send a call and wait for its outcome. Raises if the call is over a limit or is cancelled.
 
         The child is measured from outside. The kernel's caps on memory exist only on Linux, count memory that is
         reserved and never used, and reach a parser as an error that it may swallow.
@@ -169,7 +170,7 @@ class _Child:
                 if isinstance(message, _Outcome):
                     return message
                 if isinstance(message, _Logged):
-                    logger.log(message.level, "%s", message.text)
+                    logger.log(message.level, message.text)
                 else:
                     start, self.pid, patience = message, message.pid, _WALL_FACTOR * call.seconds
                     continue
@@ -183,7 +184,7 @@ class _Child:
         raise CancelledError
 
     def usage(self) -> _Usage | None:
-        """Returns None if the child has died."""
+        """Return what the child has used so far, or None if it has died."""
         with suppress(psutil.Error):
             return _usage(self.pid) if self.pid and self.process.poll() is None else None
         return None
@@ -203,11 +204,11 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self.places = threading.Semaphore(MAX_CHILDREN)
+        self.slots = threading.Semaphore(MAX_CHILDREN)
         self.idle: list[_Child] = []
 
     def run(self, call: _Call, cancelled: threading.Event) -> _Outcome:
-        with self.places:
+        with self.slots:
             if cancelled.is_set():
                 raise CancelledError
             child = self.take()
@@ -224,7 +225,7 @@ class _Pool:
             return outcome
 
     def take(self) -> _Child:
-        """The child that worked last, which has most likely imported what is needed, or else a new one."""
+        """Return the child that worked last, which has most likely imported what is needed, or else a new one."""
         while True:
             try:
                 child = self.idle.pop()
@@ -284,7 +285,7 @@ def _answer(call: _Call, parent: IO[bytes]) -> None:
 
 
 def _portable(error: Exception) -> Exception:
-    """The error as it can be sent, with its traceback as a note."""
+    """Return a copy of the error that can be pickled, with its traceback as a note."""
     try:
         copy: Exception = pickle.loads(pickle.dumps(error))
     except Exception:
@@ -299,4 +300,5 @@ class _Forwarder(logging.Handler):
         self.parent = parent
 
     def emit(self, record: logging.LogRecord) -> None:
-        _send(self.parent, _Logged(record.levelno, self.format(record)))
+        text = record.msg if isinstance(record.msg, Phrase) else self.format(record)
+        _send(self.parent, _Logged(record.levelno, text))

@@ -16,7 +16,10 @@ import psutil
 import pytest
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import Voice, phrase
+from jiuwen_teammate.ingest.documents import read_document
 from jiuwen_teammate.isolation import MAX_CHILDREN, OverLimit, run_isolated
+from jiuwen_teammate.text.decoding import Unreadable
 
 run = partial(run_isolated, seconds=30, memory_mb=200)
 
@@ -52,6 +55,10 @@ def chatter():
     print("noise", flush=True)
     logging.getLogger("jiuwen_team").warning("Page %d is 100%% picture.", 3)
     return "done"
+
+
+def warn():
+    logging.getLogger("jiuwen_team").warning(phrase("reading.pictures_skipped", name="100%.pdf", locators=["1", "2"]))
 
 
 async def pid_in(note):
@@ -104,6 +111,14 @@ async def test_time_without_the_processor_does_not_count_in_full():
 async def test_warnings_reach_the_logger_and_printing_does_no_harm(caplog):
     assert await run(chatter) == "done"
     assert caplog.record_tuples == [("jiuwen_team", logging.WARNING, "Page 3 is 100% picture.")]
+
+
+async def test_a_phrase_from_a_child_can_be_worded_in_chinese(caplog):
+    await run(warn)
+    assert Voice("zh").say(caplog.records[0].msg) == "100%.pdf 中以下部分是图片，未被读取：1、2。"
+    with pytest.raises(Unreadable) as raised:
+        await run(read_document, "a.doc", b"x")
+    assert Voice("zh").say(raised.value) == "不支持这种格式；请另存为 .docx"
 
 
 async def test_a_child_that_died_while_idle_is_replaced():

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from base64 import b64encode
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +14,11 @@ from aiohttp.test_utils import RawTestServer
 
 import mcp_wire
 from jiuwen_team import Mcp, Member, Team, UsageError
+from jiuwen_team.resources.workspace import editing
 from jiuwen_team.testing import Answer, call
+from jiuwen_teammate.agent.steps import ToolResultStep, read_steps
+from jiuwen_teammate.models.messages import PicturePart
+from jiuwen_teammate.task.attempt import task_topic
 from parts import free_port, steps, team_script, until, wait_until
 from tool_parts import ONE, results, team_with, use
 
@@ -109,6 +114,23 @@ async def test_every_kind_of_result_reaches_the_model_though_it_strays_from_its_
         "Notes: notes://1\nAA==\n(notes://2 is not text, and is not shown)",
         '{"count":"many"}\n(audio/wav is not text, and is not shown)',
     ]
+
+
+async def test_a_picture_is_kept_in_its_step_and_the_model_gets_only_text(model):
+    dot = b"\x89PNG\r\n\x1a\n\0"
+    picture, damaged = (
+        {"type": "image", "data": data, "mimeType": "image/png"} for data in (b64encode(dot).decode(), "A")
+    )
+    team = team_with(model, wire())
+    assert await use(team, model, give("A dot:", picture, damaged)) == [
+        "A dot:" + "\n(image/png is not text, and is not shown)" * 2
+    ]
+    async with editing(team.folder) as workspace:
+        log = workspace.files.live.log
+        records = await read_steps(log, task_topic(1, "a", 1, reviewing=False))
+        result = next(record.step for record in records if isinstance(record.step, ToolResultStep))
+        [kept] = [part for part in result.parts if isinstance(part, PicturePart)]
+        assert (kept.media_type, await log.get_blob(kept.blob)) == ("image/png", dot)
 
 
 async def test_alternatives_at_the_top_of_a_schema_become_one_object(model):

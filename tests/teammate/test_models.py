@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from jiuwen_bus.phrases import Voice
 from jiuwen_team import Member, ModelSettings, Team, TeamError, UsageError
 from jiuwen_team.testing import Answer, Fault, ScriptedModel, call, fail, say
 from parts import done, finish, free_port, read, statuses, steps, task, team_script, until, write
@@ -237,6 +238,16 @@ async def test_a_provider_that_stops_every_call_pauses_the_round(make_team, mode
     model.script = team_script([])
     result = await team.resume()
     assert (result.status, [task.attempts for task in result.tasks]) == ("done", [1, 1])
+
+
+async def test_a_providers_error_can_be_worded_in_chinese_and_never_holds_the_key(model, api, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "sk-mine")
+    monkeypatch.setenv("OPENAI_ADMIN_KEY", "sk-admin")
+    model.script = lambda ask: fail(402, f"No credit for {ask.key}")
+    with pytest.raises(TeamError) as raised:
+        await Team(model=model.settings(api, api_key_env="MY_KEY"), web=False).run("Go")
+    assert "账户余额不足（HTTP 402: No credit for ***）" in Voice("zh").say(raised.value)
+    assert {ask.key for ask in model.requests} == {"sk-mine"}
 
 
 async def test_an_unreachable_model_is_named():

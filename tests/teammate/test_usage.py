@@ -13,7 +13,7 @@ from aiohttp import web
 
 from jiuwen_team import ModelSettings, TeamError, UsageError
 from jiuwen_team.testing import Answer, say
-from jiuwen_team.testing.dialects import DIALECTS, Spoken
+from jiuwen_team.testing.dialects import DIALECTS, Reply
 from jiuwen_team.testing.script import ToolCall as ScriptedCall
 from jiuwen_teammate.models.errors import RequestFailed
 from jiuwen_teammate.models.messages import (
@@ -57,7 +57,7 @@ class Charges(list):
 
 def events_of(api, text="", arguments="", reasoning="", tokens=(0, 0)):
     calls = [ScriptedCall("call_1", "tool", arguments)] if arguments else []
-    return list(DIALECTS[api][1](Spoken(Answer(text), calls, reasoning, *tokens)))
+    return list(DIALECTS[api].write(Reply(Answer(text), calls, reasoning, *tokens)))
 
 
 def with_usage(api, usage, text="Hi"):

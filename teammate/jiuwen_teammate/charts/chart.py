@@ -4,6 +4,7 @@ import math
 from typing import get_args
 
 from jiuwen_bus.extras import needs_extra
+from jiuwen_bus.phrases import phrase
 from jiuwen_teammate.charts.data import LARGEST_VALUE, Chart, Kind, Series
 
 __all__ = ["Kind", "Series", "draw"]
@@ -20,7 +21,7 @@ LONGEST_SOURCE = 400
 def draw(
     kind: Kind, title: str, labels: list[str], series: list[Series], source: str, x_label: str = "", y_label: str = ""
 ) -> bytes:
-    """A chart as a PNG. Data that cannot be drawn raises a ValueError that says how to mend it.
+    """Draw a chart as a PNG. Data that cannot be drawn raises a ValueError that tells the model what to change.
 
     Each series has one value for each label, and a pie has one series. In a scatter chart, labels that are all
     numbers are the x values; other labels name the points, and then two series give x and y.
@@ -30,7 +31,7 @@ def draw(
     _check_shape(chart)
     _check_values(chart)
     _check_text(chart)
-    with needs_extra("charts", "Drawing a chart"):
+    with needs_extra("charts", phrase("exporting.chart_purpose")):
         from jiuwen_teammate.charts.plotting import plot
     return plot(chart)
 

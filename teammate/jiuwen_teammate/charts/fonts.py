@@ -30,14 +30,11 @@ CHINESE = (
 
 
 def choose_fonts(text: str, installed: Collection[str], chinese: bool) -> list[str]:
-    """The installed families that set `text`, with that of its language first. Latin text may get none."""
+    """Return the installed families for `text`, that of its language first. Latin text may get none."""
     latin = [family for family in LATIN if family in installed][:1]
     if not CJK.search(text):
         return latin
     wide = [family for family in CHINESE if family in installed][:1]
     if not wide:
-        raise UsageError(
-            "Chinese text needs a font that this machine lacks. Install Noto Sans CJK SC "
-            "(Debian, Ubuntu: apt install fonts-noto-cjk; macOS: brew install --cask font-noto-sans-cjk-sc)."
-        )
+        raise UsageError("exporting.no_chinese_font")
     return wide + latin if chinese else latin + wide

@@ -17,6 +17,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import Voice
 from jiuwen_teammate.charts.data import Chart
 from jiuwen_teammate.charts.fonts import CJK, choose_fonts
 from jiuwen_teammate.text.language import is_chinese
@@ -64,6 +65,10 @@ def plot(chart: Chart) -> bytes:
         return picture.getvalue()
 
 
+def _voice(chart: Chart) -> Voice:
+    return Voice("zh" if is_chinese(chart.title) else "en")
+
+
 def _fonts(text: str) -> list[str]:
     known = font_manager.fontManager
     try:
@@ -85,7 +90,7 @@ def _frame(figure: Figure, chart: Chart, height: float) -> None:
     """Put the title and legend above a plot of the given height, and the source below it."""
     width, source = WIDTH - 2 * MARGIN, chart.source
     if not re.match(r"(?i)(data )?sources?\s*[:：]|(数据|资料)?来源", source):
-        source = ("来源：" if is_chinese(chart.title) else "Source: ") + source
+        source = _voice(chart)("exporting.chart_source", source=source)
     inches = figure.dpi_scale_trans
     # The title is measured in regular type, and bold runs wider.
     title = figure.text(MARGIN, 0, _wrap(chart.title, width * 0.86, 14), size=14, va="top", transform=inches)
@@ -120,9 +125,9 @@ def _bar(axes: Axes, chart: Chart) -> float:
     )
     thickness = min(0.8 / count, 0.6, 0.2 * groups)
     for index, one in enumerate(chart.series):
-        places = [group + (index - (count - 1) / 2) * thickness for group in range(groups)]
+        positions = [group + (index - (count - 1) / 2) * thickness for group in range(groups)]
         draw = axes.bar if upright else axes.barh
-        bars = draw(places, one.values, thickness * 0.94, color=COLOURS[index], label=str(index))
+        bars = draw(positions, one.values, thickness * 0.94, color=COLOURS[index], label=str(index))
         axes.bar_label(bars, figures[index], padding=3, size=9)
     labels = [_wrap(label, slot if upright else 2.8) for label in chart.labels]
     (axes.set_xticks if upright else axes.set_yticks)(range(groups), labels)
@@ -142,21 +147,23 @@ def _line(axes: Axes, chart: Chart) -> float:
     count, numbers = len(chart.labels), chart.numeric_labels
     # Years with gaps between them keep their distances, or the slope would mislead. Codes such as 202412 do not.
     years = numbers and all(1000 <= early < late <= 2999 and late % 1 == 0 for early, late in pairwise(numbers))
-    places = numbers if numbers and years else [float(index) for index in range(count)]
+    positions = numbers if numbers and years else [float(index) for index in range(count)]
     for index, one in enumerate(chart.series):
         marker = MARKERS[index] if count <= 40 else ""
-        axes.plot(places, one.values, color=COLOURS[index], marker=marker, markersize=5, linewidth=2, label=str(index))
+        axes.plot(
+            positions, one.values, color=COLOURS[index], marker=marker, markersize=5, linewidth=2, label=str(index)
+        )
     axes.margins(x=0.06, y=0.14)
     labels = [_wrap(label, max(AXIS / count - 0.2, 1.1)) for label in chart.labels]
-    gap = (max(map(_width, labels)) + 0.15) / (AXIS * 0.88) * (places[-1] - places[0])
+    gap = (max(map(_width, labels)) + 0.15) / (AXIS * 0.88) * (positions[-1] - positions[0])
     shown = [count - 1]  # the latest matters most
     for index in reversed(range(count - 1)):
-        if places[shown[-1]] - places[index] >= gap:
+        if positions[shown[-1]] - positions[index] >= gap:
             shown.append(index)
-    axes.set_xticks([places[index] for index in shown], [labels[index] for index in shown])
+    axes.set_xticks([positions[index] for index in shown], [labels[index] for index in shown])
     if len(chart.series) == 1 and count <= 12:
         values = chart.series[0].values
-        _name_points(axes, list(map(_number, values)), places, values)
+        _name_points(axes, list(map(_number, values)), positions, values)
     return _axes(axes, "y", chart.x_label, _unit(chart)) + 0.17 * (max(map(_lines, labels)) - 1)
 
 
@@ -167,9 +174,8 @@ def _pie(axes: Axes, chart: Chart) -> float:
     axes.pie([value / total for value in values], colors=COLOURS, startangle=90, counterclock=False, wedgeprops=edge)
     # The figures stand in the legend, where those of thin slices cannot collide.
     shares = ["" if abs(total - 100) < 0.05 else f" ({value / total:.1%})" for value in values]
-    colon = "：" if is_chinese(chart.title) else ": "
     names = [
-        _wrap(f"{label}{colon}{_number(value)}{share}", 3.2)
+        _wrap(_voice(chart)("exporting.chart_slice", label=label, value=_number(value) + share), 3.2)
         for label, value, share in zip(chart.labels, values, shares, strict=True)
     ]
     patches = [Patch(color=colour) for colour in COLOURS[: len(names)]]
@@ -217,7 +223,7 @@ def _axes(axes: Axes, measured: str, x_label: str, y_label: str) -> float:
             largest = max(map(abs, axis.get_view_interval()))
             if largest >= 10000:
                 axis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
-            # Long figures side by side need more room than matplotlib leaves them.
+            # Long figures side by side need more space than matplotlib leaves them.
             axis.set_major_locator(MaxNLocator(3 if name == "x" and largest >= 1e6 else 6, steps=[1, 2, 5, 10]))
     axes.set_xlabel(_wrap(x_label, 4))
     axes.set_ylabel(_wrap(y_label, 2.4))
@@ -230,7 +236,7 @@ def _unit(chart: Chart) -> str:
 
 
 def _number(value: float) -> str:
-    """A figure as a reader would write it: no exponent if it is large, and no comma in a year."""
+    """Write a figure as a reader would write it: no exponent if it is large, and no comma in a year."""
     if abs(value) < 1000:
         return f"{value + 0:.6g}"
     return f"{value:{',' if abs(value) >= 10000 else ''}.2f}".rstrip("0").rstrip(".")
@@ -251,7 +257,7 @@ def _lines(text: str) -> int:
 
 
 def _words(text: str) -> list[str]:
-    """The pieces between which a line may break: words, and Chinese characters with their punctuation."""
+    """Return the pieces between which a line may break: words, and Chinese characters with their punctuation."""
     return re.findall(rf"[（《“]*(?:{CJK.pattern}|(?:(?!{CJK.pattern})\S)+)[，。、；：！？）》”]* ?", text)
 
 

@@ -8,9 +8,9 @@ from jiuwen_teammate.ingest.limits import check_passages
 from jiuwen_teammate.retrieval.passage import Passage
 
 # Sizes are UTF-8 bytes, which weigh both languages alike: 1,350 are about 220 English words or 450 Chinese characters.
-ENOUGH, MAX_TOKENS = 900, 1350
-MAX_ROW, MAX_CAPTION = 4 * MAX_TOKENS, 400
-MAX_PLACE = 120  # characters
+ENOUGH, MAX_BYTES = 900, 1350
+MAX_ROW, MAX_CAPTION = 4 * MAX_BYTES, 400
+MAX_HEADING = 120  # characters
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(\S.*)")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
@@ -30,7 +30,7 @@ _BORDERS = [
 
 
 def cut(text: str, locator: str = "") -> list[Passage]:
-    """Cut plain text or Markdown into passages. Their place is `place`, followed by the heading above them."""
+    """Cut plain text or Markdown into passages. Each locator is `locator`, followed by the heading above."""
     passages: list[Passage] = []
     for heading, blocks in _sections(text):
         passages += (Passage(", ".join(filter(None, (locator, heading))), piece) for piece in _pack(blocks))
@@ -39,7 +39,7 @@ def cut(text: str, locator: str = "") -> list[Passage]:
 
 
 def cut_plain(text: str, locator: str = "") -> Iterator[Passage]:
-    """Cut paragraphs and tables that all have one place, such as a page. Here `#` starts no heading."""
+    """Cut paragraphs and tables that share one locator, such as a page. Here `#` starts no heading."""
     return (Passage(locator, piece) for piece in _pack(filter(str.strip, text.split("\n\n"))))
 
 
@@ -48,7 +48,7 @@ def _size(text: str) -> int:
 
 
 def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Each heading with its blocks. The heading is the first of them, as it may hold a year that a claim cites."""
+    """Yield each heading with its blocks. It is also the first block, as it may hold a year that a claim cites."""
     heading, has_body = "", False
     blocks: list[str] = []
     for title, block in _blocks(text):
@@ -61,13 +61,16 @@ def _sections(text: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _blocks(text: str) -> Iterator[tuple[str, str]]:
-    """Headings (each with its title), paragraphs, tables and fenced code."""
+    """Yield headings (each with its title), paragraphs, tables and fenced code."""
     lines: list[str] = []
     fence = ""
     for line in map(str.rstrip, text.splitlines()):
         mark = _FENCE.match(line)
         if fence or mark:
-            fence = mark[1] if mark and not fence else "" if line.lstrip().startswith(fence) else fence
+            if mark and not fence:
+                fence = mark[1]
+            elif line.lstrip().startswith(fence):
+                fence = ""
             lines.append(line)
         elif len(lines) == 1 and _UNDERLINE.fullmatch(line) and not _UNDERLINE.fullmatch(lines[0]):
             yield _title(lines[0]), f"{lines.pop()}\n{line}"
@@ -84,11 +87,11 @@ def _blocks(text: str) -> Iterator[tuple[str, str]]:
 def _title(heading: str) -> str:
     bare = heading.rstrip("#")
     words = (bare if bare.endswith(" ") else heading).replace("**", "").split()
-    return " ".join(words)[:MAX_PLACE]
+    return " ".join(words)[:MAX_HEADING]
 
 
 def _paragraphs(lines: list[str]) -> Iterator[tuple[str, str]]:
-    """Lines that stand together, with a table set apart from the text that touches it."""
+    """Yield lines that stand together, with a table set apart from the text that touches it."""
     has_table = any(_TABLE_RULE.fullmatch(line) for line in lines)
     for _, group in groupby(lines, lambda line: has_table and "|" in line):
         yield "", "\n".join(group)
@@ -96,25 +99,25 @@ def _paragraphs(lines: list[str]) -> Iterator[tuple[str, str]]:
 
 def _pack(blocks: Iterable[str]) -> Iterator[str]:
     """Join short blocks and split long ones."""
-    held = caption = ""
+    pending = caption = ""
     for block in blocks:
         lines = block.split("\n")
         is_table = len(lines) > 2 and _is_table_head(lines[0], lines[1])
-        if _size(joined := _join(held, block)) <= MAX_TOKENS:
+        if _size(joined := _join(pending, block)) <= MAX_BYTES:
             pieces = [joined]
         elif is_table:
-            pieces = [held.removesuffix(caption), *_split_table(_join(caption, "\n".join(lines[:2])), lines[2:])]
-        elif _size(held) >= ENOUGH or held.endswith("|"):
-            pieces = [held, *_split(block, MAX_TOKENS)]
+            pieces = [pending.removesuffix(caption), *_split_table(_join(caption, "\n".join(lines[:2])), lines[2:])]
+        elif _size(pending) >= ENOUGH or pending.endswith("|"):
+            pieces = [pending, *_split(block, MAX_BYTES)]
         else:
-            pieces = list(_split(joined, MAX_TOKENS))
-        *done, held = pieces
+            pieces = list(_split(joined, MAX_BYTES))
+        *done, pending = pieces
         yield from filter(None, map(str.strip, done))
         # The short lines above a table name its subject and its unit.
         above = (_join(caption, block), block)
         caption = "" if is_table else next((text for text in above if _size(text) < MAX_CAPTION), "")
-    if held := held.strip():
-        yield held
+    if pending := pending.strip():
+        yield pending
 
 
 def _is_table_head(header: str, rule: str) -> bool:
@@ -127,12 +130,12 @@ def _join(first: str, second: str) -> str:
 
 
 def _split_table(head: str, lines: list[str]) -> Iterator[str]:
-    """Whole rows, each group under the table's caption and header."""
-    tokens_left = max(MAX_TOKENS - _size(head), _size(head))
+    """Yield whole rows, each group under the table's caption and header."""
+    bytes_left = max(MAX_BYTES - _size(head), _size(head))
     rows: list[str] = []
     used = 0
     for row in (part for line in lines for part in _split(line, MAX_ROW)):
-        if rows and used + _size(row) >= tokens_left:
+        if rows and used + _size(row) >= bytes_left:
             yield "\n".join([head, *rows])
             rows, used = [], 0
         rows.append(row)
@@ -141,7 +144,7 @@ def _split_table(head: str, lines: list[str]) -> Iterator[str]:
 
 
 def _split(text: str, most: int) -> Iterator[str]:
-    """Pieces of at most `most` bytes, each ending at the best border in its second half. The last may be empty."""
+    """Yield pieces of up to `most` bytes, each cut at the best border in its second half. The last may be empty."""
     start = 0
     while True:
         fits = len(text[start : start + most].encode(errors="replace")[:most].decode(errors="ignore"))

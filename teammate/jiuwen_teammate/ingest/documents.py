@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.extras import needs_extra
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_teammate.ingest.chunking import cut
 from jiuwen_teammate.ingest.limits import TextLimit, check_passages
 from jiuwen_teammate.ingest.readers import markup, pdf, sheets, slides
@@ -59,37 +60,42 @@ def is_short_text(name: str, data: bytes) -> bool:
     return PurePath(name).suffix.lower() in _TEXT_ENDINGS and len(data) <= 2**20 and not data.startswith(_ZIP)
 
 
-def first_few(names: list[str]) -> str:
-    return ", ".join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)
+def first_few(names: list[str]) -> Phrase:
+    """List ten names at most, and count the rest."""
+    if len(names) > 10:
+        return phrase("reading.names_and_more", names=names[:10], more=len(names) - 10)
+    return phrase("reading.names", names=names)
 
 
 def read_document(name: str, data: bytes) -> list[Passage]:
-    """The passages of a file, at least one. Its name tells its format."""
+    """Return the passages of a file, at least one. Its name tells its format."""
     ending = PurePath(name).suffix.lower()
+    if ending in _SAVE_AS:
+        raise Unreadable("unreadable.save_as", ending=_SAVE_AS[ending])
     if ending not in ENDINGS:
-        raise Unreadable(f"its format is not supported; save it as {_SAVE_AS.get(ending, 'PDF or text')}")
+        raise Unreadable("unreadable.unsupported")
     if not data:
-        raise Unreadable("it is empty")
+        raise Unreadable("unreadable.empty")
     if len(data) > MAX_MB * 2**20:
-        raise Unreadable(f"it is larger than {MAX_MB} MB")
+        raise Unreadable("unreadable.too_large", mb=MAX_MB)
     try:
         _check_container(data)
-        with needs_extra("documents", f"Reading {ending} files"):
+        with needs_extra("documents", phrase("reading.purpose", ending=ending)):
             passages = _collect(_READERS[ending](data, TextLimit(len(data))), TextLimit(len(data)))
     except (Unreadable, TeamError, MemoryError):
         raise
     except Exception as error:  # the parsers fail on damaged files in every way there is
         detail = " ".join(str(error).split())[:120] or type(error).__name__
-        raise Unreadable(f"it is damaged, or not a {ending} file ({detail})") from error
+        raise Unreadable("unreadable.damaged", ending=ending, cause=detail) from error
     if pictures := [passage.locator for passage in passages if not passage.text]:
-        logger.warning("In %s, these are pictures, which are not read: %s.", name, first_few(pictures))
+        logger.warning(phrase("reading.pictures_skipped", name=name, locators=first_few(pictures)))
     if len(pictures) == len(passages):
-        raise Unreadable("it holds no text")
+        raise Unreadable("unreadable.no_text")
     return [passage for passage in passages if passage.text]
 
 
 def _collect(passages: Iterable[Passage], limit: TextLimit) -> list[Passage]:
-    """Passages get a count of their own, since they repeat places and tables' headers that a reader counts once."""
+    """Gather passages within the limits. They repeat locators and table headers, which a reader counts only once."""
     collected = []
     for passage in passages:
         collected.append(passage)
@@ -99,18 +105,18 @@ def _collect(passages: Iterable[Passage], limit: TextLimit) -> list[Passage]:
 
 
 def _check_container(data: bytes) -> None:
-    """Office files are zip archives, which encryption wraps in the container of older versions."""
+    """Refuse an encrypted Office file, which is wrapped in the old container, and a zip that unpacks too large."""
     if data.startswith(_OLD_OFFICE) and "EncryptedPackage".encode("utf-16-le") in data:
-        raise Unreadable("it is encrypted; save a copy without the password")
+        raise Unreadable("unreadable.encrypted")
     if not data.startswith(_ZIP):
         return
     bytes_left = MAX_UNPACKED_MB * 2**20
     with zipfile.ZipFile(BytesIO(data)) as archive:
         for member in archive.infolist():
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise zipfile.BadZipFile("not packed as Office packs")  # other methods cannot be read bit by bit
+                raise Unreadable("unreadable.odd_packing")  # other methods cannot be read bit by bit
             member.file_size = bytes_left + 1  # count what comes out, as the stated size may be false
             with archive.open(member) as stream:
                 while chunk := stream.read(min(2**20, bytes_left)):
                     if (bytes_left := bytes_left - len(chunk)) <= 0:
-                        raise Unreadable(f"it unpacks to more than {MAX_UNPACKED_MB} MB")
+                        raise Unreadable("unreadable.unpacks_too_large", mb=MAX_UNPACKED_MB)

@@ -1,5 +1,6 @@
 """How much a document may yield. A small file can stand for a vast text, since it may use one string in many places."""
 
+from jiuwen_bus.phrases import Phrase
 from jiuwen_teammate.text.decoding import Unreadable
 
 MAX_CELLS = 5_000_000  # in one sheet or table, with the empty ones between them
@@ -18,14 +19,14 @@ class TextLimit:
     def count(self, characters: int) -> None:
         self.characters += characters
         if self.characters > self.most:
-            raise Unreadable(f"it yields more than {self.most:,} characters of text, the limit for a file of its size")
+            raise Unreadable("unreadable.too_much_text", limit=self.most)
 
 
-def check_cells(cells: int, name: str) -> None:
+def check_cells(cells: int, what: Phrase) -> None:
     if cells > MAX_CELLS:
-        raise Unreadable(f"{name} has more than {MAX_CELLS:,} cells")
+        raise Unreadable("unreadable.too_many_cells", what=what, limit=MAX_CELLS)
 
 
 def check_passages(passages: int) -> None:
     if passages > MAX_PASSAGES:
-        raise Unreadable(f"it yields more than {MAX_PASSAGES:,} passages")
+        raise Unreadable("unreadable.too_many_passages", limit=MAX_PASSAGES)

@@ -6,17 +6,30 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from jiuwen_bus.errors import PhrasedError
+from jiuwen_bus.phrases import Phrase, as_phrase
 
 
-class ModelError(Exception):
-    pass
+class ModelError(PhrasedError):
+    """A call to a model failed. A provider's own text is a value of the phrase."""
 
 
 class TransientError(ModelError):
     """The same request may succeed later."""
 
-    def __init__(self, message: str, *, rate_limited: bool = False, wait: float = 0, unreachable: bool = False) -> None:
-        super().__init__(message)
+    def __init__(
+        self,
+        code: str | Phrase,
+        /,
+        *,
+        rate_limited: bool = False,
+        wait: float = 0,
+        unreachable: bool = False,
+        **values: Any,
+    ) -> None:
+        super().__init__(code, **values)
         self.rate_limited, self.wait, self.unreachable = rate_limited, wait, unreachable
 
 
@@ -43,7 +56,7 @@ class InternalError(RequestFailed):
 class AccessError(ModelError):
     """No request will succeed until a person acts."""
 
-    def __init__(self, message: str, cause: str) -> None:
+    def __init__(self, message: Phrase, cause: Literal["credit", "key", "model"]) -> None:
         super().__init__(message)
         self.cause = cause
 
@@ -63,29 +76,31 @@ _NO_CREDIT = re.compile(
 )
 _NO_MODEL = re.compile(r"model_not_found|model.{0,80}(not.(exist|found))|(invalid|unknown) model", re.I)
 _BAD_KEY = re.compile(r"authentication_error|invalid.api.key|api.key.(not valid|invalid)", re.I)
-_FORBIDDEN = re.compile(r"permission_error|not_found_error|data_residency_mismatch")  # as told inside a stream
-_CROWDED = re.compile(r"rate.?limit|overloaded", re.I)
+_FORBIDDEN = re.compile(r"permission_error|not_found_error|data_residency_mismatch")  # as named inside a stream
+_OVERLOADED = re.compile(r"rate.?limit|overloaded", re.I)
 
 
 def classify(status: int, body: object, headers: Mapping[str, str] | None = None) -> ModelError:
-    """Status 200 stands for an error that came inside a stream."""
+    """Turn a provider's error into one of ours. Status 200 stands for an error that came inside a stream."""
     whole = str(body)[:4000]
-    message = ("" if status == 200 else f"HTTP {status}: ") + " ".join(_message_in(body).split())[:400]
+    text = " ".join(_message_in(body).split())[:400]
+    message = as_phrase(text if status == 200 else f"HTTP {status}: {text}")
     if status == 402 or _NO_CREDIT.search(whole):
         return AccessError(message, "credit")
     if status == 413 or _TOO_LONG.search(whole):
         return ContextOverflow(message)
     if status < 500 and _FILTER.search(whole):
-        return RequestFailed(f"the provider's content filter refused the request ({message})")
+        return RequestFailed("model_calls.filtered", cause=message)
     if status == 401 or _BAD_KEY.search(whole):
-        return AccessError(f"HTTP {status}", "key")  # the body may quote the key
+        return AccessError(as_phrase(f"HTTP {status}"), "key")  # the body may quote the key
     if status in (403, 404) or _NO_MODEL.search(whole) or _FORBIDDEN.search(whole):
         return AccessError(message, "model")
-    passing = status in (408, 409, 429) or status >= 500 or (status == 200 and "invalid_request" not in whole)
-    rate_limited, advice = status in (429, 529) or bool(_CROWDED.search(whole)), (headers or {}).get("x-should-retry")
+    transient = status in (408, 409, 429) or status >= 500 or (status == 200 and "invalid_request" not in whole)
+    rate_limited = status in (429, 529) or bool(_OVERLOADED.search(whole))
+    advice = (headers or {}).get("x-should-retry")
     if advice == "false" and rate_limited:  # waiting will not do, and the next request would fare no better
         return TransientError(message, wait=math.inf)
-    if advice == "true" or (passing and advice != "false"):
+    if advice == "true" or (transient and advice != "false"):
         return TransientError(message, rate_limited=rate_limited, wait=_retry_after(headers or {}))
     return RequestFailed(message)
 

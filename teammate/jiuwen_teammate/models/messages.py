@@ -28,15 +28,15 @@ class ToolCall(Value):
             if not isinstance(json.loads(text), dict):
                 raise ValueError("they are not an object")
         except (ValueError, RecursionError) as error:
-            if not (mended := _object_in(text)):
+            if not (repaired := _object_in(text)):
                 fault = f"The arguments are not valid JSON ({error}). Nothing was run; call again."
-            text = mended or "{}"
+            text = repaired or "{}"
         legal = "".join(c if c.isascii() and (c.isalnum() or c == "-") else "_" for c in (name or "")[:64])
         return cls(id=id or f"call_{new_id()}", name=legal or "unnamed", arguments=fix_surrogates(text), fault=fault)
 
 
 def _object_in(text: str) -> str | None:
-    """Arguments whose meaning is plain: none at all, in a code fence, encoded twice, or with raw line breaks."""
+    """Repair arguments that are empty, in a code fence, encoded twice, or have raw line breaks. Else return None."""
     try:
         value = json.loads(text.strip().removeprefix("```json").strip("`") or "{}", strict=False)
         value = json.loads(value, strict=False) if isinstance(value, str) else value
@@ -68,7 +68,7 @@ class ModelResponse(Value):
         return 0 if self.input_estimated else self.usage.input_tokens
 
     def call_ids(self, origin: str) -> list[str]:
-        """Another provider's ids may be illegal here, or repeat from one reply to the next."""
+        """Return the call ids to send to `origin`. Another provider's are replaced: they may be illegal or repeat."""
         return [call.id if origin == self.origin else f"call_{self.id}_{n}" for n, call in enumerate(self.calls)]
 
 

@@ -6,10 +6,11 @@ import math
 import random
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from jiuwen_bus.errors import TeamError, UsageError
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_bus.types import Usage
 from jiuwen_teammate.models.errors import (
     AccessError,
@@ -34,7 +35,7 @@ STRIKES = 2
 MALFORMED_TRIES = 3
 MAX_WAIT = 600  # seconds of Retry-After
 PROBE = Request("Reply with the word OK.", [UserMessage(text_parts("Are you there?"))])
-_REST_SECONDS = 60  # how long the fallback stands in before the model is tried again
+_FALLBACK_SECONDS = 60  # how long the fallback stands in before the model is tried again
 _LONGEST_REPLY = 128_000  # tokens, for a model whose `output_tokens` is not set
 
 
@@ -54,8 +55,8 @@ class Model:
     window: int
     small: bool
     fallback: "Model | None" = None
-    _resting_until: float = 0
-    _plateau: tuple[int, int] = (0, 0)
+    _fallback_until: float = 0
+    _plateau: tuple[int, int] = (0, 0)  # the tokens counted and sent at the last suspected truncation
     _last_priced: Usage | None = None
 
     @property
@@ -64,21 +65,23 @@ class Model:
         return self.window - min(self.settings.output_tokens or 32_000, self.window // 4)
 
     async def ask(self, request: Request, meter: Meter) -> ModelResponse:
-        """Raises RequestFailed if only this request is at fault, and TeamError if no request can succeed."""
-        if self.fallback and time.monotonic() < self._resting_until:
+        """Get a reply. Raises RequestFailed if only this request is at fault, and TeamError if none can succeed."""
+        if self.fallback and time.monotonic() < self._fallback_until:
             return await self.fallback.ask(request, meter)
         try:
             reply = await self._with_retries(request, meter)
+            if reply.stop == "refusal" and reply.text:
+                raise RequestFailed("model_calls.refused", text=reply.text[:200])
             if reply.stop == "refusal":
-                raise RequestFailed(f"the model refused ({reply.text[:200] or 'a refusal or a content filter'})")
+                raise RequestFailed("model_calls.refused_silently")
             return reply
         except ModelError as failure:
             error = self._explain(failure)
         if not self.fallback or isinstance(error, ContextOverflow | InternalError):
             raise error
-        logger.warning("%s Using %s.", error, self.fallback.settings.id)
+        logger.warning(phrase("model_calls.using_fallback", cause=error, fallback=self.fallback.settings.id))
         if isinstance(error, TeamError):
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            self._fallback_until = time.monotonic() + _FALLBACK_SECONDS
         return await self.fallback.ask(request, meter)
 
     def check_truncation(self, sent: int, counted: int) -> None:
@@ -88,12 +91,7 @@ class Model:
             return
         if self._plateau[0] == counted and sent > self._plateau[1]:
             self.window = counted
-            logger.warning(
-                "%s reads only %d tokens of a request and drops the rest, so requests are now kept below that. Raise "
-                "the server's context length (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size).",
-                self.endpoint.host,
-                counted,
-            )
+            logger.warning(phrase("model_calls.truncates", host=self.endpoint.host, tokens=counted))
         self._plateau = (counted, sent)
 
     async def _once(self, request: Request, meter: Meter) -> ModelResponse:
@@ -106,11 +104,9 @@ class Model:
             except BaseException as error:
                 if receipt.began:
                     # No model wrote all of an oversized reply, and its full size would use up the round's budget.
-                    cap = (
-                        (self.settings.output_tokens or _LONGEST_REPLY)
-                        if isinstance(error, OversizedResponse)
-                        else None
-                    )
+                    cap = None
+                    if isinstance(error, OversizedResponse):
+                        cap = self.settings.output_tokens or _LONGEST_REPLY
                     self._charge(ModelResponse(), receipt, meter, cap)
                 raise
         self.limiter.succeeded()
@@ -124,7 +120,7 @@ class Model:
         except Exception as error:
             logger.debug("A call to %s raised.", self.settings.id, exc_info=True)
             cause = " ".join(f"{type(error).__name__}: {error}"[:400].split())
-            raise InternalError(f"the call failed in Jiuwen Team, not at the provider ({cause})") from error
+            raise InternalError("model_calls.internal", cause=cause) from error
 
     def _charge(
         self, reply: ModelResponse, receipt: Receipt, meter: Meter, output_cap: int | None = None
@@ -155,16 +151,17 @@ class Model:
             except MalformedResponse as failure:
                 malformed += 1
                 if malformed == MALFORMED_TRIES:
-                    raise MalformedResponse(f"the reply was malformed {malformed} times ({failure})") from None
+                    raise MalformedResponse("model_calls.keeps_malformed", times=malformed, cause=failure) from None
                 pause = 0.1 * random.uniform(0.5, 1)
             except TransientError as failure:
                 tries += 1
                 if tries == 1 or self.limiter.successes > successes:
                     quiet_since = time.monotonic()
-                    strikes += tries > 1 and not failure.rate_limited
+                    if tries > 1 and not failure.rate_limited:
+                        strikes += 1
                 successes = self.limiter.successes
                 if tries >= QUICK_TRIES and strikes >= STRIKES:
-                    raise RequestFailed(f"{failure}, {tries} times, while other calls succeeded") from None
+                    raise RequestFailed("model_calls.keeps_failing", cause=failure, times=tries) from None
                 wrong_address = failure.unreachable and successes == 0
                 patience = 0 if self.fallback or wrong_address else self.settings.outage_seconds
                 if failure.wait > MAX_WAIT or (tries >= QUICK_TRIES and time.monotonic() - quiet_since > patience):
@@ -186,15 +183,29 @@ class Model:
                 await self._once(PROBE, meter)
 
     def _explain(self, failure: ModelError) -> Exception:
-        name, host = self.settings.id, self.endpoint.host
-        said = str(failure).replace(self.endpoint.key.get_secret_value(), "***")
+        """Return the error for the caller, which names the model and never holds the key."""
+        model, host = self.settings.id, self.endpoint.host
+        cause = _redacted(failure.phrase, self.endpoint.key.get_secret_value())
         match failure:
+            case AccessError(cause="key") if variable := self.endpoint.key_name:
+                return UsageError("model_calls.key_refused", host=host, model=model, cause=cause, variable=variable)
             case AccessError(cause="key"):
-                return UsageError(f"{host} refused the key for {name} ({said}). Check {self.endpoint.key_name}.")
+                return UsageError("model_calls.key_wanted", host=host, model=model, cause=cause)
             case AccessError(cause="model"):
-                return UsageError(f"{host} does not serve {name} ({said}). Check the model's id and address.")
+                return UsageError("model_calls.not_served", host=host, model=model, cause=cause)
             case AccessError():
-                return TeamError(f"The account for {name} has no credit left ({said}).")
+                return TeamError("model_calls.no_credit", model=model, cause=cause)
             case TransientError():
-                return TeamError(f"{name} at {host} is not answering ({said}).")
-        return type(failure)(f"{name}: {said}")
+                return TeamError("model_calls.not_answering", host=host, model=model, cause=cause)
+        return type(failure)("model_calls.failed", model=model, cause=cause)
+
+
+def _redacted(message: Phrase, key: str) -> Phrase:
+    """Return the phrase with the key blanked out of its values, at any depth."""
+    values = dict(message.values)
+    for name, value in message.values.items():
+        if isinstance(value, Phrase):
+            values[name] = _redacted(value, key)
+        elif isinstance(value, str):
+            values[name] = value.replace(key, "***")
+    return replace(message, values=values)

@@ -19,7 +19,7 @@ _GATEWAYS = ("azure", "cloudflare", "databricks", "modal", "openrouter")
 
 @cache
 def provider_at(url: str) -> str | None:
-    """The list's id for the provider at this address, if it knows the address."""
+    """Return the list's id for the provider at this address, if it knows the address."""
     from genai_prices.data_snapshot import get_snapshot
 
     try:
@@ -30,7 +30,7 @@ def provider_at(url: str) -> str | None:
 
 @cache
 def listing(name: str, url: str) -> "PriceCalculation | None":
-    """The entry for the model that is served under this name at this address, if there is one."""
+    """Return the entry for the model that is served under this name at this address, if there is one."""
     if provider := provider_at(url):
         listed = _look_up(name.removeprefix("models/"), provider)
         if listed or provider not in _GATEWAYS:

@@ -33,7 +33,7 @@ class Receipt:
     outdated: bool = False  # the model may have written more since `reported`
 
     def usage(self, output_cap: int | None = None) -> Usage:
-        """The tokens of the call. `output_cap` bounds an estimate of the output, but never a reported count."""
+        """Return the call's tokens. `output_cap` bounds an estimate of the output, but never a reported count."""
         reported = self.reported
         input, output, estimated = reported.input, reported.output, 0
         if input:
@@ -63,7 +63,7 @@ class Receipt:
 
 
 def token_count(usage: object, key: str) -> int:
-    """A count from a provider's usage object, or zero if it is missing or makes no sense."""
+    """Return a count from a provider's usage object, or zero if it is missing or makes no sense."""
     value = usage.get(key) if isinstance(usage, dict) else None
     if type(value) in (int, float) and value and 0 < value < _MAX_TOKENS:
         return int(value)
@@ -71,7 +71,7 @@ def token_count(usage: object, key: str) -> int:
 
 
 def reported_cost(usage: dict[str, Any]) -> float | None:
-    """The dollars in OpenRouter's `usage.cost`, or None if they are missing or make no sense.
+    """Return the dollars in OpenRouter's `usage.cost`, or None if they are missing or make no sense.
 
     With the user's own upstream key (BYOK), `cost` is only OpenRouter's fee, and the upstream provider bills the rest.
     On other calls the upstream cost may be given too, but `cost` includes it.

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Self
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import phrase
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.limiter import AdaptiveLimiter
 from jiuwen_teammate.models.messages import Adapter
@@ -58,7 +59,7 @@ class Models:
                     stack.push_async_callback(adapter.close)
 
     def check(self, name: str, *, needs_prices: bool = False) -> None:
-        """Raise now for what would make the model unusable later, short of a call."""
+        """Raise UsageError now for anything that would make the model unusable later. This makes no call."""
         for settings in () if (name, None) in self._open else self._chain(name):
             if settings.provider == "local":
                 import_module("jiuwen_teammate.models.local.server")  # it needs an extra
@@ -71,12 +72,8 @@ class Models:
         """Raise UsageError if the model or one of its fallbacks has no known price. This makes no call."""
         for position, settings in enumerate(self._chain(name)):
             if not is_priced(settings):
-                model = f"{settings.id} (a fallback of {name})" if position else settings.id
-                raise UsageError(
-                    f"A dollar limit cannot hold for {model}, because its price is unknown. Give it "
-                    "`price = { input = …, output = … }` (dollars for a million tokens) in a `[models.NAME]` table "
-                    "of team.toml, or drop the limit."
-                )
+                fallback = phrase("model_setup.fallback_of", model=settings.id, name=name)
+                raise UsageError("model_setup.unpriced", model=fallback if position else settings.id)
 
     async def get(self, name: str, effort: str | None = None) -> Model:
         if (name, effort) not in self._open:
@@ -91,7 +88,7 @@ class Models:
         names = [name]
         while fallback := resolve(names[-1], self.known).fallback:
             if fallback in names:
-                raise UsageError(f"The fallbacks go in a circle: {' -> '.join([*names, fallback])}.")
+                raise UsageError("model_setup.fallback_circle", chain=" -> ".join([*names, fallback]))
             names.append(fallback)
         return [resolve(name, self.known) for name in names]
 

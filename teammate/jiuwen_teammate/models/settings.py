@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, SecretStr, field_validator
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import phrase
 from jiuwen_bus.types import Amount, Count, Value
 
 Api = Literal["messages", "responses", "chat"]
@@ -48,7 +49,7 @@ class ModelSettings(Value):
     def _names_a_provider(cls, value: str) -> str:
         provider, _, name = value.strip().partition(":")
         if provider.lower() not in PROVIDERS or not name.strip():
-            raise ValueError("a model is written anthropic:ID, openai:ID or local:REPO_OR_FILE")
+            raise ValueError(phrase("model_setup.bad_id"))
         return f"{provider.lower()}:{name.strip()}"
 
     @property
@@ -64,7 +65,7 @@ class Endpoint(Value):
     api: Api
     url: str
     key: SecretStr
-    key_name: str
+    key_name: str | None  # the variable that the key was read from
     official: bool
 
     @property
@@ -76,10 +77,7 @@ def default_model() -> str:
     for variable, model in DEFAULTS.items():
         if os.environ.get(variable):
             return model
-    raise UsageError(
-        "No model is set. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or run without a key: "
-        "--model local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-    )
+    raise UsageError("model_setup.none", remedy="set_model")
 
 
 def resolve(name: str, known: dict[str, ModelSettings]) -> ModelSettings:
@@ -88,10 +86,9 @@ def resolve(name: str, known: dict[str, ModelSettings]) -> ModelSettings:
     try:
         return ModelSettings(id=name)
     except ValueError:
-        near = "".join(f" Did you mean `{match}`?" for match in get_close_matches(name, known, 1))
-        raise UsageError(
-            f"Unknown model `{name}`. Write anthropic:ID, openai:ID, local:REPO_OR_FILE or a name from [models].{near}"
-        ) from None
+        if near := get_close_matches(name, known, 1):
+            raise UsageError("model_setup.unknown", remedy="near_model", name=name, near=near[0]) from None
+        raise UsageError("model_setup.unknown", name=name) from None
 
 
 def _usual_address(provider: str) -> str:
@@ -99,7 +96,7 @@ def _usual_address(provider: str) -> str:
 
 
 def address_of(settings: ModelSettings) -> str:
-    """Where the requests for a hosted model go."""
+    """Return the address that the requests for a hosted model go to."""
     return settings.base_url or _usual_address(settings.provider)
 
 
@@ -107,21 +104,21 @@ def hosted_endpoint(settings: ModelSettings) -> Endpoint:
     prefix = settings.provider.upper()
     official, usual, url = _OFFICIAL[settings.provider], _usual_address(settings.provider), address_of(settings)
     if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
-        raise UsageError(f"The address of {settings.id} must begin with http:// or https://.")
+        raise UsageError("model_setup.bad_address", model=settings.id)
     is_official = urlsplit(url).hostname == urlsplit(official).hostname
     key_name = settings.api_key_env or f"{prefix}_API_KEY"
     # The provider's usual key goes to no other server, unless `api_key_env` names it.
     entitled = settings.api_key_env or is_official or url.rstrip("/") == usual.rstrip("/")
     key = os.environ.get(key_name, "").strip() if entitled else ""
     if not key and (is_official or settings.api_key_env):
-        raise UsageError(f"{settings.id} needs a key. Set {key_name}, in the environment or in .env.")
+        raise UsageError("model_setup.needs_key", model=settings.id, variable=key_name)
     if not (key.isascii() and key.isprintable()):
-        raise UsageError(f"{key_name} holds characters that no key has. Copy the key again.")
+        raise UsageError("model_setup.bad_key", variable=key_name)
     api: Api = settings.api or ("responses" if is_official else "chat")
     return Endpoint(
         api="messages" if settings.provider == "anthropic" else api,
         url=url,
         key=SecretStr(key or "no-key"),
-        key_name=key_name if entitled else "the model's api_key_env",
+        key_name=key_name if entitled else None,
         official=is_official,
     )

@@ -19,20 +19,20 @@ def weight(in_query: int, holders: float, total: int) -> float:
 
 
 def best(passages: Sequence[Passage], query: str, limit: int) -> list[int]:
-    """The positions of the passages that bear most on a query, best first. One that shares no term is left out."""
+    """Return the positions of the passages that match a query, best first. One that shares no term is left out."""
     wanted = query_terms(query)
-    held = list(map(_terms_of, passages))
-    shared = list(map(frozenset(map(sys.intern, wanted)).intersection, held))
+    term_lists = list(map(_terms_of, passages))
+    shared = list(map(frozenset(map(sys.intern, wanted)).intersection, term_lists))
     if not (counts := Counter(chain.from_iterable(shared))):
         return []
-    weights = {term: weight(wanted[term], count, len(held)) for term, count in counts.items()}
-    mean_length = sum(map(len, held)) / len(held)
+    weights = {term: weight(wanted[term], count, len(term_lists)) for term, count in counts.items()}
+    mean_length = sum(map(len, term_lists)) / len(term_lists)
 
     def rough(position: int) -> float:
         return math.fsum(map(weights.__getitem__, shared[position]))
 
     def score(position: int) -> float:
-        found = held[position]
+        found = term_lists[position]
         damping = 0.3 + 0.9 * len(found) / mean_length  # BM25 with k1 = 1.2 and b = 0.75, as in FTS5
         return math.fsum(weights[term] / (1 + damping / found.count(term)) for term in shared[position])
 
@@ -43,5 +43,5 @@ def best(passages: Sequence[Passage], query: str, limit: int) -> list[int]:
 
 @lru_cache(maxsize=16_384)
 def _terms_of(passage: Passage) -> tuple[str, ...]:
-    """Kept, because a member's memory is searched again for every task."""
+    """Return a passage's terms. They are cached, because a member's memory is searched again for every task."""
     return tuple(map(sys.intern, terms(f"{passage.locator}\n{passage.text}")))

@@ -43,7 +43,7 @@ class Hit(NamedTuple):
 
 
 class Index:
-    """A cache of passages, which processes may share. Once found damaged it is empty, as `documents` then shows."""
+    """A cache of passages, which processes may share. A damaged one is emptied, as `documents` then shows."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -60,7 +60,7 @@ class Index:
         self._run(lambda db: _remove(db, document), "IMMEDIATE")
 
     def search(self, query: str, limit: int) -> list[Hit]:
-        """The passages that bear most on a query, best first."""
+        """Return the passages that match a query best, in that order."""
         return self._run(lambda db: _search(db, query_terms(query), max(limit, 0)))
 
     def close(self) -> None:
@@ -84,12 +84,12 @@ class Index:
             with self._unless_damaged():
                 return attempt()
             with FileLock(f"{self._path}.lock", _TIMEOUT_S):
-                with self._unless_damaged():  # another process may have mended it
+                with self._unless_damaged():  # another process may have rebuilt it
                     return attempt()
                 os.truncate(f"{self._path}", 0)  # unlike a new file, this reaches the processes that have it open
                 return attempt()
         except (sqlite3.DatabaseError, UnicodeDecodeError, OSError) as error:
-            raise TeamError(f"The search index {self._path or 'in memory'} cannot be used: {error}") from error
+            raise TeamError("reading.index_unusable", path=self._path or ":memory:", cause=error) from error
 
     @contextmanager
     def _unless_damaged(self) -> Iterator[None]:
@@ -151,11 +151,11 @@ def _remove(db: sqlite3.Connection, document: str) -> None:
 
 
 def _search(db: sqlite3.Connection, wanted: Counter[str], limit: int) -> list[Hit]:
-    if not (chosen := _telling(db, wanted)):
+    if not (chosen := _selective_terms(db, wanted)):
         return []
     phrases = [f'"{term}"' for term in chosen]
     stressed = [f'"{term}"' for term in chosen if wanted[term] > 1]  # named twice, a term counts twice
-    # Scoring is the dear part. It goes to the passages that hold every term, then to those with the most telling.
+    # Scoring is the costly part. It goes to the passages that hold every term, then to those with the rarest terms.
     sources = [" AND ".join(phrases), *phrases]
     candidates = " UNION ALL ".join(["SELECT rowid FROM words(?)"] * len(sources))
     rows = db.execute(
@@ -168,8 +168,8 @@ def _search(db: sqlite3.Connection, wanted: Counter[str], limit: int) -> list[Hi
     return [Hit(document, number, Passage(locator, text)) for document, number, locator, text in rows]
 
 
-def _telling(db: sqlite3.Connection, wanted: Counter[str]) -> list[str]:
-    """The terms that are worth a search, first those that are frequent in the query and rare in the index."""
+def _selective_terms(db: sqlite3.Connection, wanted: Counter[str]) -> list[str]:
+    """Return the terms that are worth a search, first those that are frequent in the query and rare in the index."""
     (last,) = db.execute("SELECT max(id) FROM passages").fetchone()
     sample = max(_MAX_COUNTED // (len(wanted) + 1), 100)
     counts: dict[str, float] = {}

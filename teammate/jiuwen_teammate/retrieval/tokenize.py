@@ -26,7 +26,7 @@ _STOP_WORDS = frozenset(
 
 
 def terms(text: str) -> list[str]:
-    """What a text is found by: the stems of its words, its numbers, and its Chinese characters, alone and in pairs."""
+    """Return a text's search terms: its word stems, its numbers, and its Chinese characters, alone and in pairs."""
     words, runs = _parts(text)
     found = list(map(_stem, words))
     for run in runs:
@@ -36,7 +36,7 @@ def terms(text: str) -> list[str]:
 
 
 def query_terms(query: str) -> Counter[str]:
-    """What a query looks for, and how often. A lone character counts only where it is a word, as 锂 in 锂的价格."""
+    """Count a query's search terms. A lone character counts only where it is a word, as 锂 in 锂的价格."""
     words, runs = _parts(query)
     found = [_stem(word) for word in words if word not in _STOP_WORDS]
     for run in runs:
@@ -46,7 +46,7 @@ def query_terms(query: str) -> Counter[str]:
 
 
 def _parts(text: str) -> tuple[list[str], list[str]]:
-    """A text's words and its runs of Chinese, without case or full-width forms."""
+    """Return a text's words and its runs of Chinese, without case or full-width forms."""
     if text.isascii():
         return _WORD.findall(text.lower()), []
     # Left to NFKC, the comma in "2023，120家" would join two numbers.

@@ -16,8 +16,9 @@ from typing import IO, TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from jiuwen_bus.errors import TeamError
+from jiuwen_bus.errors import TeamError, UsageError
 from jiuwen_bus.extras import needs_extra
+from jiuwen_bus.phrases import Phrase, as_phrase, phrase
 from jiuwen_teammate.agent.loop_detector import AgentStuck
 from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain, legal_name
 from jiuwen_teammate.agent.work import Work
@@ -29,13 +30,13 @@ if TYPE_CHECKING:
 
 START_SECONDS = 30  # at least: a server's first start may install it
 # The SDK gives a server a process group, but ends that only if the server will not exit. This ends it in any case.
-_SWEEPING = ["/bin/sh", "-c", '"$@"; kill -KILL -$$', "sh"] if os.name == "posix" else []
+_KILL_GROUP_AFTER = ["/bin/sh", "-c", '"$@"; kill -KILL -$$', "sh"] if os.name == "posix" else []
 _REFUSED_AT_TOP = ("allOf", "anyOf", "oneOf", "enum", "not")  # by providers, and with them the whole request
 _QUIET = logging.NullHandler()
 
 
 class CannotStart(AgentStuck, TeamError):
-    """It fails the task that needs the server. Where there is no task, it goes to the person."""
+    """A server did not start. This fails the task that needs it, or goes to the person if there is no task."""
 
 
 @dataclass
@@ -65,7 +66,7 @@ class McpServer:
             await asyncio.wait([connection.task for connection in self._connections])
 
     async def _connect(self) -> "_Connection":
-        with needs_extra("mcp", f"The MCP server `{self.name}`"):
+        with needs_extra("mcp", phrase("tool_hosts.mcp_purpose", name=self.name)):
             import mcp  # noqa: F401
         if not (self._connections and self._connections[-1].usable):
             for old in self._connections:
@@ -74,7 +75,7 @@ class McpServer:
         connection = self._connections[-1]
         await connection.settled.wait()
         if not connection.client:
-            raise CannotStart(f"the MCP server `{self.name}` is not available: {connection.fault}")
+            raise CannotStart("tool_hosts.mcp_unavailable", name=self.name, cause=connection.fault)
         return connection
 
     def _as_tool(self, listed: "types.Tool") -> Tool:
@@ -123,7 +124,7 @@ class _Connection:
         self.client: Client | None = None
         self.listed: dict[str, types.Tool] = {}
         seconds = max(server.seconds, START_SECONDS)
-        self.fault = f"it gave no answer in {seconds:g} seconds"
+        self.fault = phrase("tool_hosts.mcp_silent", seconds=seconds)
         self.settled = asyncio.Event()
         # The SDK ends the process under anyio's cancellation. asyncio's own can cut that short.
         self.scope = anyio.CancelScope(deadline=anyio.current_time() + seconds)
@@ -174,33 +175,33 @@ class _Connection:
             raise
 
     async def _keep(self) -> None:
-        with tempfile.TemporaryFile("w+", errors="replace") as complaints:
+        with tempfile.TemporaryFile("w+", errors="replace") as stderr:
             try:
                 with self.scope:
                     async with AsyncExitStack() as stack:
-                        client = await self._greet(stack, complaints)
+                        client = await self._handshake(stack, stderr)
                         await self._list(client)
                         self.client, self.scope.deadline = client, math.inf
                         self.settled.set()
                         await asyncio.Event().wait()
             except Exception as error:
-                self.fault = self._explained(error, complaints)
+                self.fault = self._explained(error, stderr)
             finally:
                 self.settled.set()
 
-    async def _greet(self, stack: AsyncExitStack, complaints: IO[str]) -> "Client":
+    async def _handshake(self, stack: AsyncExitStack, stderr: IO[str]) -> "Client":
         """The old handshake comes first: the new one, `server/discover`, crashes some servers that do not know it."""
         from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
         try:
-            return await stack.enter_async_context(await self._client(stack, complaints, "legacy"))
+            return await stack.enter_async_context(await self._client(stack, stderr, "legacy"))
         except Exception as error:
             if not isinstance(cause := _first(error), MCPError) or isinstance(cause, ConnectionClosedError):
                 raise
         await stack.aclose()
-        return await stack.enter_async_context(await self._client(stack, complaints, "auto"))
+        return await stack.enter_async_context(await self._client(stack, stderr, "auto"))
 
-    async def _client(self, stack: AsyncExitStack, complaints: IO[str], mode: str) -> "Client":
+    async def _client(self, stack: AsyncExitStack, stderr: IO[str], mode: str) -> "Client":
         from anyio.streams.memory import MemoryObjectReceiveStream
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.oauth import BearerAuth
@@ -210,10 +211,10 @@ class _Connection:
         if not server.command:
             auth = BearerAuth(_variable(server.token_env)) if server.token_env else None
             return client(server.url or "", auth=auth, keep_open_on_network_error=True)
-        program, *arguments = *_SWEEPING, *server.command
+        program, *arguments = *_KILL_GROUP_AFTER, *server.command
         env = {name: _variable(name) for name in server.env}  # the SDK adds PATH, HOME and the like
         parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=server.folder)
-        streams = await stack.enter_async_context(stdio_client(parameters, complaints))  # type: ignore[arg-type]
+        streams = await stack.enter_async_context(stdio_client(parameters, stderr))  # type: ignore[arg-type]
         if isinstance(output := streams[0], MemoryObjectReceiveStream):
             self._has_exited = lambda: not output.statistics().open_send_streams
         return client(nullcontext(streams))
@@ -227,16 +228,24 @@ class _Connection:
             self.listed |= {tool.name: tool for tool in page.tools}
             cursor = page.next_cursor or None
 
-    def _explained(self, error: BaseException, complaints: IO[str]) -> str:
+    def _explained(self, error: BaseException, stderr: IO[str]) -> Phrase:
+        """Say why the server did not start, with the last line that it wrote to stderr."""
         error = _first(error)
-        complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 10_000))
-        last = re.findall(r"(?m)^.*\w.*$", complaints.read())[-1:]  # a traceback may end with a rule
-        text = "; it said: ".join([str(error) or type(error).__name__, *last])
+        if isinstance(error, UsageError):
+            return error.phrase
+        cause = as_phrase(self._excerpt(str(error) or type(error).__name__))
+        stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 10_000))
+        if lines := re.findall(r"(?m)^.*\w.*$", stderr.read()):  # a traceback may end with a rule
+            cause = phrase("tool_hosts.mcp_said", cause=cause, line=self._excerpt(lines[-1]))
         if self._server.url:  # the SDK does not tell the HTTP status
-            text += ". Check `token_env`, and that `url` is for streamable HTTP and not for SSE"
-        for name in filter(None, [*self._server.env, self._server.token_env]):  # the cause is kept in the log
+            cause = phrase("tool_hosts.mcp_check_address", cause=cause)
+        return cause
+
+    def _excerpt(self, text: str) -> str:
+        """Return one short line without the values of the server's variables, since the cause is kept in the log."""
+        for name in filter(None, [*self._server.env, self._server.token_env]):
             text = text.replace(os.environ.get(name) or f"${name}", f"${name}")
-        return " ".join(text.split())[:500]
+        return " ".join(text.split())[:400]
 
 
 def _first(error: BaseException) -> BaseException:
@@ -244,7 +253,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 def _plain_object(schema: Json) -> Json:
-    """One object with the properties of all the schema's alternatives. The server checks how they may be combined."""
+    """Merge the schema's alternatives into one object. The server checks how the properties may be combined."""
     parts = [schema, *(part for word in ("allOf", "anyOf", "oneOf") for part in schema.get(word, []))]
     named = {f"#/{key}/{name}": part for key in ("$defs", "definitions") for name, part in schema.get(key, {}).items()}
     forms: dict[str, list[Json]] = {}
@@ -258,7 +267,7 @@ def _plain_object(schema: Json) -> Json:
 
 
 def _checked(schema: Json, arguments: Json) -> Json:
-    """A schema that cannot be applied leaves the check to the server. No reference in it is fetched."""
+    """Check the arguments, fetching no reference. A schema that cannot be applied leaves the check to the server."""
     from jsonschema import Draft202012Validator, exceptions, validators
     from referencing import Registry
 
@@ -274,7 +283,7 @@ def _checked(schema: Json, arguments: Json) -> Json:
 
 def _variable(name: str) -> str:
     if name not in os.environ:
-        raise LookupError(f"the variable {name} is not set. Put it in the environment or in .env")
+        raise UsageError("tool_hosts.variable_unset", name=name)
     return os.environ[name]
 
 

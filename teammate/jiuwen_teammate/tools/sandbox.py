@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
+from jiuwen_bus.errors import PhrasedError
+from jiuwen_bus.phrases import Phrase, as_phrase, phrase
+
 MAX_OUTPUT = 1_000_000
 MAX_PROCESSES = 1024
 
@@ -25,6 +28,10 @@ SYSTEM = (
     *(f"{top}/{name}" for top in ("", "/usr", "/usr/local") for name in _PROGRAMS),
     *(f"/etc/{name}" for name in ("alternatives", "fonts", "ld.so.cache", "localtime", "matplotlibrc")),
 )
+
+
+class ShellUnavailable(PhrasedError, OSError):
+    """The shell for a command did not start. The message is the cause, as a clause."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Command(asyncio.SubprocessProtocol):
         return self._output[:MAX_OUTPUT].decode(errors="replace").removeprefix("\n").replace("\0", "")
 
     async def run(self, text: str, seconds: float) -> int | str:
-        """The exit status, or why the command was stopped."""
+        """Run a command, and return its exit status or why it was stopped."""
         stdin = self.transport.get_pipe_transport(0)
         assert isinstance(stdin, asyncio.WriteTransport)
         stdin.write(text.encode(errors="replace"))
@@ -71,7 +78,7 @@ class Command(asyncio.SubprocessProtocol):
         return self.transport.get_returncode() or 0
 
     async def end(self) -> None:
-        """What it left running in the background ends too."""
+        """End the shell and whatever it left running in the background."""
         if not self.transport.is_closing():
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.transport.get_pid(), signal.SIGKILL)
@@ -98,7 +105,7 @@ class Command(asyncio.SubprocessProtocol):
 
 @asynccontextmanager
 async def prepared(cell: Cell) -> AsyncIterator[Command]:
-    """Raises OSError, with the cause.
+    """Start a shell that waits for its command. Raises OSError if it does not start.
 
     The sandbox's folder is a file system in memory, which is what bounds its size. We reach it through /proc.
     """
@@ -107,7 +114,8 @@ async def prepared(cell: Cell) -> AsyncIterator[Command]:
         root = _INSIDE if cell.sandboxed else stack.enter_context(tempfile.TemporaryDirectory())
         start, home = f"{root}/{cell.start}", f"{root}/{cell.home}"
         limits = f"ulimit -c 0 -f {cell.file_bytes // 1024 + 1}; ulimit -d {cell.memory_bytes // 1024} 2>/dev/null"
-        limits += f"; ulimit -u {MAX_PROCESSES} 2>/dev/null" * cell.sandboxed
+        if cell.sandboxed:
+            limits += f"; ulimit -u {MAX_PROCESSES} 2>/dev/null"
         script = f'{limits}; mkdir -p "$1" "$HOME" && cd "$1" && shift && echo && eval "$(cat)"'
         python = f"{_PYTHON}/bin" if cell.sandboxed else Path(sys.executable).parent
         # bubblewrap itself gets the clean environment: its own can be read from inside.
@@ -124,13 +132,14 @@ async def prepared(cell: Cell) -> AsyncIterator[Command]:
             env=env,
             cwd="/",
             start_new_session=True,
-            pass_fds=[info.fileno()] * cell.sandboxed,
+            pass_fds=[info.fileno()] if cell.sandboxed else [],
         )
         command.transport = transport
         try:
             await command.spoke.wait()
             if command.output or transport.get_returncode() is not None:  # a shell that is ready prints an empty line
-                raise OSError(" ".join(command.output.split()) or "it ended at once")
+                output = " ".join(command.output.split())
+                raise ShellUnavailable(as_phrase(output) if output else phrase("tool_hosts.shell_ended"))
             if cell.sandboxed:
                 info.seek(0)
                 root = f"/proc/{json.load(info)['child-pid']}/root{_INSIDE}"
@@ -141,18 +150,20 @@ async def prepared(cell: Cell) -> AsyncIterator[Command]:
             await command.end()
 
 
-async def sandbox_fault() -> str | None:
-    """Why there is no sandbox here, if there is none."""
+async def sandbox_fault() -> Phrase | None:
+    """Return why the sandbox does not work on this machine, or None if it does."""
     try:
         async with asyncio.timeout(30), prepared(Cell(sandboxed=True)):
             return None
+    except TimeoutError:
+        return phrase("tool_hosts.bubblewrap_hangs")
     except OSError as error:
-        return str(error) or "bubblewrap does not start"
+        return as_phrase(error)
 
 
 def _bubblewrap(cell: Cell, info: int) -> list[str]:
     if not (program := shutil.which("bwrap")):
-        raise OSError("bubblewrap is not installed")
+        raise ShellUnavailable("tool_hosts.no_bubblewrap")
     # Of our own Python, only the interpreter and the libraries: its folder may be a home or a project too.
     interpreter = Path(sys.executable).resolve()
     bases = {Path(sys.base_prefix), Path(sys.base_prefix).resolve()}

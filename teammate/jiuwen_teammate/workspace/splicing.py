@@ -18,7 +18,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 def splice(data: bytes, encoding: str, change: Callable[[str], str]) -> bytes:
-    """`change` is given the text with `\\n` as its line ends. Only the part that it alters is encoded anew.
+    """Apply `change` to the text, which it gets with `\\n` as its line ends. Only what it alters is encoded anew.
 
     Raises UnicodeEncodeError if the encoding cannot hold the new text.
     """
@@ -44,7 +44,7 @@ def splice(data: bytes, encoding: str, change: Callable[[str], str]) -> bytes:
 
 
 def _common_start(one: str, other: str) -> int:
-    """The length of the start that two texts share. Halving leaves the comparing of a long file to C."""
+    """Return the length of the start that two texts share. Bisecting is far faster than a loop over characters."""
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2
@@ -53,7 +53,7 @@ def _common_start(one: str, other: str) -> int:
 
 
 def _stored_offset(stored: str, offset: int) -> int:
-    """Where a place in the text with plain line ends lies in the stored text."""
+    """Convert an offset in the text with plain line ends to one in the stored text."""
     for pair in re.finditer("\r\n", stored):
         if pair.start() >= offset:
             break

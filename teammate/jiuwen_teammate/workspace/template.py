@@ -8,7 +8,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_teammate.text.decoding import decode
+from jiuwen_teammate.text.decoding import Unreadable, decode
 from jiuwen_teammate.workspace.paths import SHARED, TEAM_MEMORY
 
 MEMORY_PLACES = (TEAM_MEMORY, f"{SHARED}/{TEAM_MEMORY}", f"{SHARED}/TEAM_MEMORY.md")  # where JiuwenSwarm writes it
@@ -41,9 +41,9 @@ def _lay_out(template: str, target: Path, with_files: bool) -> None:
 
 
 def lay_out_team(root: Path, *, is_new: bool) -> None:
-    """Files that are there already stay. Only a new team gets files: in an old one, a missing file was deleted."""
+    """Create a team's folders, and overwrite nothing. Only a new team gets files: an old one may have deleted them."""
     target = root / TEAM_MEMORY
-    brings_memory = any((root / place).is_file() for place in MEMORY_PLACES[1:])
+    brings_memory = any((root / name).is_file() for name in MEMORY_PLACES[1:])
     if brings_memory and (is_new or not target.parent.exists()) and (memory := gathered_memory(root)):
         target.parent.mkdir(exist_ok=True)
         target.write_bytes(memory)
@@ -51,14 +51,14 @@ def lay_out_team(root: Path, *, is_new: bool) -> None:
 
 
 def gathered_memory(root: Path) -> bytes:
-    """The TEAM_MEMORY.md files of a folder as one, the latest last."""
-    found = [path for place in MEMORY_PLACES if (path := root / place).is_file() and not path.is_symlink()]
+    """Join the TEAM_MEMORY.md files of a folder into one, the latest last."""
+    found = [path for name in MEMORY_PLACES if (path := root / name).is_file() and not path.is_symlink()]
     texts: list[str] = []
     for path in sorted(found, key=lambda path: path.stat().st_mtime):
         try:
             text = decode(path.read_bytes()).strip() + "\n"
-        except ValueError as error:
-            raise UsageError(f"Cannot read {path}: {error}.") from None
+        except Unreadable as error:
+            raise UsageError("reading.failed", path=path, cause=error) from None
         if not any(text in other for other in texts):
             texts = [*(other for other in texts if other not in text), text]
     # Under a heading, the first lines of one file do not join the last entry of another.
@@ -71,6 +71,6 @@ def lay_out_member(folder: Path) -> None:
 
 
 def agent_file(role: str, instructions: str = "") -> bytes:
-    """JSON's strings are YAML's too."""
+    """Return a member's AGENT.md. The role is quoted as a JSON string, which is valid YAML too."""
     template = _template("member")["AGENT.md"].decode()
     return template.format(role=json.dumps(role, ensure_ascii=False), instructions=instructions).encode()

@@ -18,7 +18,7 @@ _CACHE = re.compile(r"__pycache__|\.\w+_cache")
 
 
 def materialize(folder: int, path: str, data: bytes) -> None:
-    """Versions have no permissions, so a script is known by its first line."""
+    """Write a file into the copy. Versions have no permissions, so a file that starts with `#!` is made executable."""
     for parent in reversed(PurePosixPath(path).parents[:-1]):
         with suppress(FileExistsError):
             os.mkdir(parent, dir_fd=folder)
@@ -30,7 +30,7 @@ def materialize(folder: int, path: str, data: bytes) -> None:
 class Changes:
     """How a folder differs from the versions placed in it. No link is followed, at any depth.
 
-    Raises FileRefused if it is too much to keep.
+    Raises FileRefused if the changes are too many or too large to keep.
     """
 
     def __init__(self, folder: int, placed: Mapping[str, Version], file_bytes: int, all_bytes: int) -> None:

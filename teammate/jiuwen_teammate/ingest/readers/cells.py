@@ -18,7 +18,7 @@ _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
 def format_cell(value: object, number_format: str = "General") -> str:
-    """Dates are given as 2024-03-01, whatever their format, and no number gets an exponent."""
+    """Format a value. Dates are written as 2024-03-01, whatever their format, and no number has an exponent."""
     if len(number_format) > _LONGEST_FORMAT:
         number_format = "General"
     match value:
@@ -32,7 +32,9 @@ def format_cell(value: object, number_format: str = "General") -> str:
             return value.isoformat(" ", "seconds").removesuffix(":00")
         case date():
             parts = {*_sections(number_format.lower())[0]}
-            return value.isoformat()[: 10 if "d" in parts or "y" not in parts else 7 if "m" in parts else 4]
+            if "d" in parts or "y" not in parts:
+                return value.isoformat()[:10]
+            return value.isoformat()[: 7 if "m" in parts else 4]
         case timedelta():
             minutes, seconds = divmod(round(value.total_seconds()), 60)
             return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
@@ -41,7 +43,7 @@ def format_cell(value: object, number_format: str = "General") -> str:
 
 @lru_cache(maxsize=1024)
 def _sections(number_format: str) -> list[list[str]]:
-    """The tokens of a format's parts: for positive numbers, negative ones and zero."""
+    """Return the tokens of a format's parts: for positive numbers, negative ones and zero."""
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(number_format):
         if token == ";":
@@ -52,7 +54,7 @@ def _sections(number_format: str) -> list[list[str]]:
 
 
 def _section(value: Decimal, number_format: str) -> tuple[list[str], bool]:
-    """The part of a format that applies to a value, and whether it leaves the minus sign to be added."""
+    """Return the part of a format that applies to a value, and whether it leaves the minus sign to be added."""
     sections = _sections(number_format)[:3]
     if _CONDITION.search(number_format):
         for tokens in sections:
@@ -68,19 +70,22 @@ def _section(value: Decimal, number_format: str) -> tuple[list[str], bool]:
 
 def _number(value: Decimal, number_format: str) -> str:
     tokens, is_negative = _section(value, number_format)
-    places = [at for at, token in enumerate(tokens) if token in _DIGITS or token.lower() in _GENERAL]
-    if not places or not value.is_finite() or _EXPONENT_OR_FRACTION.search("".join(tokens)):
+    positions = [at for at, token in enumerate(tokens) if token in _DIGITS or token.lower() in _GENERAL]
+    if not positions or not value.is_finite() or _EXPONENT_OR_FRACTION.search("".join(tokens)):
         return f"{value:f}"
     if not value and "0" not in tokens:  # accountants show zero as a dash, which is no minus sign
         return "0"
-    first, last = places[0] - (tokens[places[0] - 1] == "."), places[-1] + 1
+    first, last = positions[0], positions[-1] + 1
+    if tokens[first - 1] == ".":
+        first -= 1
     while tokens[last : last + 1] == [","]:
         last += 1
     pattern = tokens[first:last]
     size = abs(value).scaleb(2 * tokens.count("%"))
     digits = f"{size:f}" if pattern[0].lower() in _GENERAL else _digits(size, pattern)
     before, after = ("".join(map(_literal, part)) for part in (tokens[:first], tokens[last:]))
-    return f"{'-' * is_negative}{before}{digits}{after}".strip()
+    sign = "-" if is_negative else ""
+    return f"{sign}{before}{digits}{after}".strip()
 
 
 def _digits(size: Decimal, tokens: list[str]) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from jiuwen_teammate.ingest.limits import TextLimit, check_cells
-from jiuwen_teammate.ingest.readers.tables import Row, to_markdown
+from jiuwen_teammate.ingest.readers.tables import A_TABLE, Row, to_markdown
 
 _MAX_SPAN = 50
 _MAX_INDENT = 40
@@ -35,7 +35,7 @@ def html_to_markdown(html: str, limit: TextLimit) -> str:
 
 
 def _parse(html: str, target: object) -> None:
-    """Has lxml call the target's `start`, `end`, `data` and `close`. It ends every tag that it starts."""
+    """Have lxml call the target's `start`, `end`, `data` and `close`. It ends every tag that it starts."""
     from lxml.etree import HTMLParser
 
     parser = HTMLParser(target=target, huge_tree=True)
@@ -96,13 +96,13 @@ class _Table:
             self.parts = self.caption
 
     def rows(self) -> Iterator[Row]:
-        """The rows, with every cell in its column. One that spans rows is repeated in each of them."""
+        """Yield the rows, with every cell in its column. One that spans rows is repeated in each of them."""
         hanging: dict[int, tuple[str, int]] = {}  # by column: a cell's text, and the number of the first row without it
-        places = 0
+        cells = 0
         for number, line in enumerate(self.lines):
             hanging = {column: (text, end) for column, (text, end) in hanging.items() if number < end}
-            places += len(hanging) + sum(cell.columns for cell in line)
-            check_cells(places, "a table")
+            cells += len(hanging) + sum(cell.columns for cell in line)
+            check_cells(cells, A_TABLE)
             column = 0
             for cell in line:
                 for text in ["".join(cell.parts).strip(), *[""] * (cell.columns - 1)]:
@@ -137,7 +137,7 @@ class _Page:
             self.gap, self.marker = _NEW_LINE, ""
 
     def end_line(self) -> bool:
-        """Writes the running text, and returns whether there was any."""
+        """Write the running text, and return whether there was any."""
         text = _WHITESPACE.sub(lambda found: "\n" if "\n" in found[0] else " ", "".join(self.line)).strip()
         self.line.clear()
         if text:

@@ -36,4 +36,4 @@ def read_word(data: bytes, limit: TextLimit) -> Iterable[Passage]:
 
 def _check_size(size: int) -> None:
     if size > MAX_MARKUP_MB * 2**20:
-        raise Unreadable(f"its text and markup are larger than {MAX_MARKUP_MB} MB")
+        raise Unreadable("unreadable.markup_too_large", mb=MAX_MARKUP_MB)

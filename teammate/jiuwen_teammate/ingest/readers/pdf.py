@@ -24,7 +24,7 @@ _CHINESE_WRAP = re.compile("[\u4e00-\u9fff，、][\u4e00-\u9fff]")
 
 
 def read_pdf(data: bytes, limit: TextLimit) -> list[Passage]:
-    """A page that is a picture gives a passage with no text."""
+    """Return the passages of each page. A page that is a picture gives a passage with no text."""
     import pypdfium2 as pdfium
 
     texts, scanned = [], set()
@@ -33,7 +33,7 @@ def read_pdf(data: bytes, limit: TextLimit) -> list[Passage]:
             document = pdfium.PdfDocument(data)
         except pdfium.PdfiumError as error:
             if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
-                raise Unreadable("it is encrypted; save a copy without the password") from error
+                raise Unreadable("unreadable.encrypted") from error
             raise
         with closing(document):
             for number, page in enumerate(document, 1):
@@ -43,13 +43,15 @@ def read_pdf(data: bytes, limit: TextLimit) -> list[Passage]:
                     if len(text.strip()) < _STAMP and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
                         scanned.add(number)
     if scanned and all(len(text.strip()) < _STAMP for text in texts):
-        raise Unreadable("it is scanned: its pages are pictures; run text recognition (OCR) on it first")
-    passages = [passage for n, text in enumerate(texts, 1) for passage in cut_plain(_mend(text), f"page {n}")]
+        raise Unreadable("unreadable.scanned")
+    passages = [
+        passage for n, text in enumerate(texts, 1) for passage in cut_plain(_undo_typesetting(text), f"page {n}")
+    ]
     return passages + [Passage(f"page {number}", "") for number in sorted(scanned)]
 
 
 def _text(page: Any) -> str:
-    """A page's text, with ^ before a raised digit: 10³, or 10 with a footnote's mark, must not read as 103."""
+    """Return a page's text with ^ before a raised digit, so that 10³ or a footnote's mark does not read as 103."""
     from pypdfium2 import raw
 
     def mark(digit: re.Match[str]) -> str:
@@ -67,14 +69,14 @@ def _text(page: Any) -> str:
     return re.sub(r"(?<=\d)\d", mark, text)
 
 
-def _mend(text: str) -> str:
+def _undo_typesetting(text: str) -> str:
     """Undo what typesetting did to words. PDFium gives a hyphen at a line's end as \\ufffe."""
     lines = (
         re.sub("(?<=[^\\W\\d])\ufffe(?=[a-z])", "", text).replace("\ufffe", "-").translate(_LOOK_ALIKES).splitlines()
     )
     full = max(0.7 * max(map(len, lines), default=0), 15)
-    mended = []
+    joined = []
     for line, following in pairwise([*lines, ""]):
         is_prose = len(line) > full and (" " not in line or "，" in line or "。" in line)  # not a table's row
-        mended.append(line if is_prose and _CHINESE_WRAP.match(line[-1] + following[:1]) else f"{line}\n")
-    return "".join(mended)
+        joined.append(line if is_prose and _CHINESE_WRAP.match(line[-1] + following[:1]) else f"{line}\n")
+    return "".join(joined)

@@ -9,6 +9,7 @@ from io import BytesIO, StringIO
 from itertools import islice
 from typing import Any
 
+from jiuwen_bus.phrases import phrase
 from jiuwen_teammate.ingest.chunking import cut_plain
 from jiuwen_teammate.ingest.limits import TextLimit
 from jiuwen_teammate.ingest.readers.cells import format_cell
@@ -36,13 +37,13 @@ def read_xlsx(data: bytes, limit: TextLimit) -> Iterator[Passage]:
         sheet.reset_dimensions()  # some programs state a wrong size, and rows beyond it would be lost
         for number, row in enumerate(sheet.iter_rows(), 1):  # with every row that the file leaves out
             if number > _LAST_ROW:
-                raise Unreadable(f"sheet {sheet.title} has more than {_LAST_ROW:,} rows")
+                raise Unreadable("unreadable.too_many_rows", sheet=sheet.title, limit=_LAST_ROW)
             yield list(map(show, row))
 
     book: Any = load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)
     with closing(book):
         for sheet in book.worksheets:
-            yield from _cut_rows(rows(sheet), f"sheet {sheet.title}", limit)
+            yield from _cut_sheet(rows(sheet), sheet.title, limit)
 
 
 def read_xls(data: bytes, limit: TextLimit) -> Iterator[Passage]:
@@ -52,7 +53,7 @@ def read_xls(data: bytes, limit: TextLimit) -> Iterator[Passage]:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=StringIO())
     except xlrd.biffh.XLRDError as error:
         if "encrypted" in str(error):
-            raise Unreadable("it is encrypted; save a copy without the password") from error
+            raise Unreadable("unreadable.encrypted") from error
         raise
 
     def show(cell: Any) -> str:
@@ -68,7 +69,7 @@ def read_xls(data: bytes, limit: TextLimit) -> Iterator[Passage]:
         return format_cell(value, getattr(book.format_map.get(key), "format_str", None) or _CHINESE_DATES.get(key, ""))
 
     for sheet in book.sheets():
-        yield from _cut_rows((list(map(show, row)) for row in sheet.get_rows()), f"sheet {sheet.name}", limit)
+        yield from _cut_sheet((list(map(show, row)) for row in sheet.get_rows()), sheet.name, limit)
 
 
 def read_csv(data: bytes, limit: TextLimit) -> Iterator[Passage]:
@@ -78,9 +79,9 @@ def read_csv(data: bytes, limit: TextLimit) -> Iterator[Passage]:
     else:
         separator = max("\t;|,", key=lambda candidate: _evenness(text[:100_000], candidate))
     try:
-        return _cut_rows(_csv_rows(text, separator), "", limit)
+        return cut_plain(to_markdown(_csv_rows(text, separator), limit, phrase("unreadable.the_file")))
     except csv.Error as error:
-        raise Unreadable(f"a cell does not end; look for a quotation mark that is never closed ({error})") from error
+        raise Unreadable("unreadable.open_quote", cause=error) from error
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[Row]:
@@ -88,12 +89,12 @@ def _csv_rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _evenness(text: str, separator: str) -> int:
-    """How many rows a separator cuts into the same number of cells. csv.Sniffer is misled by title rows."""
+    """Count the rows that a separator cuts into the same number of cells. csv.Sniffer is misled by title rows."""
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
         widths.update(len(row) for row in islice(_csv_rows(text, separator), 200) if len(row) > 1)
     return max(widths.values(), default=0)
 
 
-def _cut_rows(rows: Iterator[Row], locator: str, limit: TextLimit) -> Iterator[Passage]:
-    return cut_plain(to_markdown(rows, limit, locator or "it"), locator)
+def _cut_sheet(rows: Iterator[Row], name: str, limit: TextLimit) -> Iterator[Passage]:
+    return cut_plain(to_markdown(rows, limit, phrase("unreadable.a_sheet", sheet=name)), f"sheet {name}")

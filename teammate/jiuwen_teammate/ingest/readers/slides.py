@@ -5,6 +5,7 @@ from io import BytesIO
 from itertools import groupby
 from typing import Any
 
+from jiuwen_bus.phrases import phrase
 from jiuwen_teammate.ingest.chunking import cut_plain
 from jiuwen_teammate.ingest.limits import TextLimit, check_cells
 from jiuwen_teammate.ingest.readers.cells import format_cell
@@ -37,7 +38,7 @@ def _blocks(shapes: Iterable[Any], limit: TextLimit) -> Iterator[str]:
 
 
 def _chart(chart: Any, limit: TextLimit) -> str:
-    """A chart's titles and data. Read from the XML, as python-pptx knows neither 3-D plots nor number formats."""
+    """Read a chart's titles and data from its XML, as python-pptx knows neither 3-D plots nor number formats."""
     titles = ["".join(title.itertext("{*}t", "{*}v")) for title in chart.iter("{*}title")]
     limit.count(sum(map(len, titles)))  # many shapes may show one chart
     header, rows = [""], dict[int, list[str]]()
@@ -48,7 +49,7 @@ def _chart(chart: Any, limit: TextLimit) -> str:
             for part in (part for tag in tags for part in series.findall(f"{{*}}{tag}")):
                 for index, text in _points(part, series.find("{*}dLbls/{*}numFmt") if at else None):
                     if index not in rows:
-                        check_cells(len(rows) * len(all_series), "a chart")
+                        check_cells(len(rows) * len(all_series), phrase("unreadable.a_chart"))
                         rows[index] = [""] * (len(all_series) + 1)
                     rows[index][at] = rows[index][at] or text
     return "\n".join([*titles, "", to_markdown([header, *(rows[index] for index in sorted(rows))], limit)])

@@ -3,25 +3,29 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_teammate.ingest.limits import TextLimit, check_cells
 
 Row = list[str]
 
+A_TABLE = phrase("unreadable.a_table")
 _FIGURE = re.compile(r"(?!(?:19|20)\d\d$)[-+−($€£¥￥ ]*\d[\d.,' ]*[%)$€£]?")  # a year may head a column
 
 
-def to_markdown(rows: Iterable[Sequence[str]], limit: TextLimit, name: str = "a table") -> str:
-    """`name` is what a refusal calls the rows."""
-    return "\n\n".join(_render(table, limit) for table in _tables(_tidy(rows, limit, name)))
+def to_markdown(rows: Iterable[Sequence[str]], limit: TextLimit, what: Phrase = A_TABLE) -> str:
+    """Write rows as Markdown tables. `what` names the rows in the error if there are too many cells."""
+    return "\n\n".join(_render(table, limit) for table in _tables(_tidy(rows, limit, what)))
 
 
-def _tidy(rows: Iterable[Sequence[str]], limit: TextLimit, name: str) -> Iterator[Row]:
-    """The rows with each cell on one line, and with one empty row for each gap."""
+def _tidy(rows: Iterable[Sequence[str]], limit: TextLimit, what: Phrase) -> Iterator[Row]:
+    """Yield the rows with each cell on one line, and with one empty row for each gap."""
     width = height = 0
     follows_text = False
     for row in rows:
-        width, height = max(width, len(row)), height + bool(row)
-        check_cells(width * height, name)
+        width = max(width, len(row))
+        if row:
+            height += 1
+        check_cells(width * height, what)
         limit.count(sum(map(len, row)))
         tidy = [" ".join(cell.split()).replace("|", "\\|") for cell in row] if any(row) else []
         if any(tidy) or follows_text:
@@ -38,7 +42,7 @@ def _has_figures(row: Row) -> bool:
 
 
 def _tables(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """A sheet's tables, without empty rows. Another starts where figures are followed by a gap and a header."""
+    """Yield a sheet's tables, without empty rows. Another starts where figures are followed by a gap and a header."""
     table: list[Row] = []
     start = None  # where the next table would start
     for row in rows:

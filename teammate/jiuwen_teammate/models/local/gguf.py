@@ -23,7 +23,7 @@ def describe(path: Path) -> Facts:
         fields = reader.fields
         window = fields[f"{fields['general.architecture'].contents()}.context_length"].contents()
     except (ValueError, KeyError, IndexError) as error:
-        raise UsageError(f"{path} is not a GGUF model, or is cut short ({error}).") from error
+        raise UsageError("model_setup.not_gguf", path=path, cause=error) from error
     template, parts = fields.get("tokenizer.chat_template"), fields.get("split.count")
     parameters = sum(int(tensor.n_elements) for tensor in reader.tensors) * (max(1, parts.contents()) if parts else 1)
     return Facts(parameters, window, template is not None and "tools" in template.contents())
@@ -34,9 +34,7 @@ def convert(folder: Path, target: Path) -> None:
     config, tokenizer = _json(folder / "config.json"), _json(folder / "tokenizer.json")
     splitter = json.dumps(tokenizer.get("pre_tokenizer"))
     if config.get("model_type") != "llama" or config.get("rope_scaling") or "ByteLevel" not in splitter:
-        raise UsageError(
-            "Only plain Llama-architecture models with a byte-level vocabulary are converted. Name a GGUF build."
-        )
+        raise UsageError("model_setup.not_convertible")
     writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
     heads, layers = config["num_attention_heads"], config["num_hidden_layers"]
     shared_heads = config.get("num_key_value_heads", heads)
@@ -76,7 +74,7 @@ def convert(folder: Path, target: Path) -> None:
 
 def _json(path: Path) -> Any:
     if not path.exists():
-        raise UsageError(f"The model has neither a GGUF file nor {path.name}.")
+        raise UsageError("model_setup.file_missing", name=path.name)
     return json.loads(path.read_bytes())
 
 

@@ -13,10 +13,11 @@ from pydantic import SecretStr
 
 from jiuwen_bus.errors import TeamError, UsageError
 from jiuwen_bus.extras import needs_extra
+from jiuwen_bus.phrases import phrase
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.models.settings import Endpoint, ModelSettings, Price
 
-with needs_extra("local", "A local model"):
+with needs_extra("local", phrase("model_setup.local_purpose")):
     import huggingface_hub
     import xllamacpp
 
@@ -74,9 +75,9 @@ def _start(name: str, context_tokens: int | None) -> Running:
     try:
         server = xllamacpp.Server(params)
     except RuntimeError as error:
-        raise TeamError(f"llama.cpp could not load {path}: {error}") from error
+        raise TeamError("model_setup.cannot_load", path=path, cause=error) from error
     url = f"{server.listening_address}/v1"
-    endpoint = Endpoint(api="chat", url=url, key=SecretStr(key), key_name="the local server", official=False)
+    endpoint = Endpoint(api="chat", url=url, key=SecretStr(key), key_name=None, official=False)
     return Running(server, endpoint, window, facts.parameters < SMALL_PARAMETERS, facts.has_tools)
 
 
@@ -86,34 +87,35 @@ def _cores() -> int:
 
 
 def find_weights(name: str) -> Path:
-    """A GGUF file, from a path, a folder of safetensors, or a hub repository (`owner/repo` or `owner/repo:QUANT`)."""
+    """Return a GGUF file for a path, a folder of safetensors, or a hub repository (`owner/repo[:QUANT]`)."""
     if (path := Path(name).expanduser()).is_file():
         return path
     if path.is_dir():
         return _converted(path, f"{path.resolve().name}-{max(int(f.stat().st_mtime) for f in [path, *path.iterdir()])}")
     if name.lower().endswith(".gguf") or name.count("/") != 1:
-        raise UsageError(f"There is no model file {name}. Name a GGUF file, or a hub repository as owner/name.")
+        raise UsageError("model_setup.no_file", name=name)
     repository, _, quant = name.partition(":")
     label = repository.replace("/", "--")
     if (ready := _cache_folder() / f"{label}.gguf").exists():
         return ready
     try:
         files = huggingface_hub.list_repo_files(repository)
-        logger.info("Fetching %s", repository)
+        logger.info(phrase("model_setup.fetching", repository=repository))
         if ggufs := sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file):
             return _download_gguf(repository, ggufs, quant.lower())
         folder = huggingface_hub.snapshot_download(repository, allow_patterns=["*.json", "model*.safetensors"])
     except (OSError, ValueError, httpx2.HTTPError) as error:
-        raise UsageError(f"Cannot fetch {repository} from the model hub: {str(error).splitlines()[0]}") from error
+        raise UsageError("model_setup.cannot_fetch", repository=repository, cause=str(error).splitlines()[0]) from error
     return _converted(Path(str(folder)), label)
 
 
 def _download_gguf(repository: str, files: list[str], quant: str) -> Path:
     matches = [file for wanted in ([quant] if quant else [*_QUANTS, ""]) for file in files if wanted in file.lower()]
     if not matches:
-        raise UsageError(f"{repository} has no `{quant}` file. It has: {', '.join(files)}")
+        raise UsageError("model_setup.no_quant", repository=repository, quant=quant, files=files)
     stem = matches[0].partition("-00001-of-")[0]  # a large model comes in parts
-    return [Path(str(huggingface_hub.hf_hub_download(repository, file))) for file in files if file.startswith(stem)][0]  # noqa: RUF015
+    parts = [huggingface_hub.hf_hub_download(repository, file) for file in files if file.startswith(stem)]
+    return Path(str(parts[0]))
 
 
 def _cache_folder() -> Path:
@@ -127,7 +129,7 @@ def _converted(folder: Path, label: str) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
-            logger.info("Converting %s for llama.cpp. This is done once.", label)
+            logger.info(phrase("model_setup.converting", name=label))
             convert(folder, draft := target.with_suffix(".part"))
             draft.replace(target)
     return target

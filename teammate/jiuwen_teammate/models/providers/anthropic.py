@@ -19,7 +19,7 @@ from jiuwen_teammate.models.providers.draft import Draft, check_parts, field_of
 from jiuwen_teammate.models.providers.transport import Transport
 from jiuwen_teammate.models.receipt import Receipt, Reported, reported_cost, token_count
 
-_MARK = {"cache_control": {"type": "ephemeral"}}
+_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -40,12 +40,12 @@ class MessagesApi(Transport):
 
     def _body(self, request: Request) -> Json:
         turns = self._turns(request)
-        # Three marks of the four allowed: what all members share, where the last request ended, and the end.
+        # Three cache marks of the four allowed: what all members share, where the last request ended, and the end.
         for turn in turns[-3::2] if len(turns) > 2 else turns[-1:]:
-            turn["content"][-1] = turn["content"][-1] | _MARK
+            turn["content"][-1] = turn["content"][-1] | _CACHE_MARK
         body: Json = {
             "max_tokens": self.settings.output_tokens,
-            "system": [{"type": "text", "text": request.system, **_MARK}],
+            "system": [{"type": "text", "text": request.system, **_CACHE_MARK}],
             "messages": turns,
         }
         if request.tools:
@@ -74,7 +74,8 @@ class MessagesApi(Transport):
         if reply.origin == self.origin and reply.opaque:
             return list(reply.opaque)
         text = reply.text.strip() or ("" if ids else NO_TEXT)
-        return [{"type": "text", "text": text}] * bool(text) + [
+        blocks: list[Json] = [{"type": "text", "text": text}] if text else []
+        return blocks + [
             {"type": "tool_use", "id": id, "name": call.name, "input": json.loads(call.arguments)}
             for id, call in zip(ids, reply.calls, strict=True)
         ]
@@ -114,7 +115,7 @@ class _Draft(Draft):
 
     def _start(self, index: int, block: Json) -> None:
         if not field_of(block, "type", str):
-            raise MalformedResponse("a content block has no type")
+            raise MalformedResponse("model_calls.untyped_block")
         self._blocks[index] = block
         check_parts(len(self._blocks))
         for name in ("text", "thinking", "data", "name"):
@@ -127,7 +128,7 @@ class _Draft(Draft):
         if not (name := _FIELDS.get(field_of(delta, "type", str))):
             return ""
         if index not in self._blocks:
-            raise MalformedResponse("a delta belongs to no content block")
+            raise MalformedResponse("model_calls.stray_delta")
         self._pieces[index, name].append(piece := field_of(delta, name, str))
         if name != "signature":
             self.wrote(piece)
@@ -148,7 +149,7 @@ class _Draft(Draft):
         if not self._whole:
             raise self.unfinished()
         if self._stop == "schema_enforcement_failed":  # its calls must not be run
-            raise TransientError("the reply did not keep to its schema")
+            raise TransientError("model_calls.off_schema")
         for (index, name), pieces in self._pieces.items():
             block = self._blocks[index]
             block[name] = fix_surrogates(field_of(block, name, str) + "".join(pieces))

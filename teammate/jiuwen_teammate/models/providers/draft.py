@@ -28,7 +28,7 @@ class Draft(ABC):
 
     @abstractmethod
     def reply(self) -> ModelResponse:
-        """The whole reply, without its usage. Raises a ModelError if the stream did not hold one."""
+        """Return the whole reply, without its usage. Raises a ModelError if the stream did not hold one."""
 
     @abstractmethod
     def read_usage(self, usage: Json) -> Reported: ...
@@ -46,35 +46,35 @@ class Draft(ABC):
         self.receipt.outdated = True
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
-            raise OversizedResponse(f"the reply is longer than the limit of {MAX_CHARACTERS:,} characters")
+            raise OversizedResponse("model_calls.too_long", limit=MAX_CHARACTERS)
 
     def unfinished(self) -> ModelError:
         if self.saw_foreign_event:
-            return MalformedResponse("its events are not those of this API")
-        return TransientError("the stream ended before the reply did")
+            return MalformedResponse("model_calls.foreign_events")
+        return TransientError("model_calls.ended_early")
 
 
 def check_parts(count: int) -> None:
     if count > MAX_PARTS:
-        raise OversizedResponse(f"the reply has more than the limit of {MAX_PARTS:,} tool calls or parts")
+        raise OversizedResponse("model_calls.too_many_parts", limit=MAX_PARTS)
 
 
 def field_of(data: Json, key: str, kind: type[T]) -> T:
-    """A field of an event. One that is missing or null is empty, and one of another type is malformed."""
+    """Return a field of an event. One that is missing or null is empty, and one of another type is malformed."""
     value = data.get(key)
     if type(value) is kind:
         return value
     if value:
-        raise MalformedResponse(f"`{key}` has the wrong type, {type(value).__name__}")
+        raise MalformedResponse("model_calls.wrong_type", field=key, type=type(value).__name__)
     return kind()
 
 
 def objects_in(data: Json, key: str) -> list[Json]:
-    """A field of an event that holds a list of objects."""
+    """Return a field of an event that holds a list of objects."""
     values = data.get(key) or []
     if type(values) is not list:
-        raise MalformedResponse(f"`{key}` is not a list")
+        raise MalformedResponse("model_calls.not_a_list", field=key)
     for value in values:
         if type(value) is not dict:
-            raise MalformedResponse(f"`{key}` holds something other than objects")
+            raise MalformedResponse("model_calls.not_objects", field=key)
     return values

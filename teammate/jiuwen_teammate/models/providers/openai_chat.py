@@ -39,12 +39,12 @@ class ChatApi(Transport):
                 ids = message.call_ids(self.origin)
                 state = dict(message.opaque or {}) if message.origin == self.origin else {}
                 extras = state.pop("calls", {})
-                said: Json = {"role": "assistant", "content": message.text or ("" if ids else NO_TEXT), **state}
+                assistant: Json = {"role": "assistant", "content": message.text or ("" if ids else NO_TEXT), **state}
                 if ids:
-                    said["tool_calls"] = [
+                    assistant["tool_calls"] = [
                         {"id": id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
                         | extras.get(id, {})
                         for id, call in zip(ids, message.calls, strict=True)
                     ]
-                messages.append(said)
+                messages.append(assistant)
         return messages

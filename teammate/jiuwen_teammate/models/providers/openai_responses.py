@@ -81,7 +81,7 @@ class _Draft(Draft):
                 self._add(field_of(event, "item", dict))
             case "response.completed" | "response.incomplete":
                 if not (response := field_of(event, "response", dict)):
-                    raise MalformedResponse("the last event holds no response")
+                    raise MalformedResponse("model_calls.no_response")
                 self._response = response
                 try:
                     for item in [] if self._items else objects_in(response, "output"):
@@ -98,7 +98,7 @@ class _Draft(Draft):
 
     def _add(self, item: Json) -> None:
         if not field_of(item, "type", str):
-            raise MalformedResponse("an output item has no type")
+            raise MalformedResponse("model_calls.untyped_item")
         self._items.append(item)
         check_parts(len(self._items))
         output = _output_of(item)
@@ -147,7 +147,7 @@ def _text_of(parts: list[Json]) -> str:
 
 
 def _output_of(item: Json) -> str:
-    """What the model wrote in an item. Reasoning that is hidden is measured by its encrypted form."""
+    """Return what the model wrote in an item. Reasoning that is hidden is measured by its encrypted form."""
     if arguments := item.get("arguments"):
         return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     text = _text_of(objects_in(item, "content"))

@@ -61,13 +61,13 @@ def _one_call(tool: ToolSpec) -> Json:
 
 
 def _without_calls(request: Request) -> list[Message]:
-    """For a reply in words. A model that sees itself answer in JSON goes on that way."""
+    """Return the history without tool calls, for a reply in words. A model that sees its own JSON keeps to JSON."""
     messages = [message for message in request.messages if not (isinstance(message, ModelResponse) and message.calls)]
-    told = [
+    as_user = [
         UserMessage(text_parts(f"(Result: {message.text})")) if isinstance(message, ToolResult) else message
         for message in messages
     ]
-    return _as_text(replace(request, messages=told), bare=True)
+    return _as_text(replace(request, messages=as_user), bare=True)
 
 
 def _as_text(request: Request, bare: bool) -> list[Message]:

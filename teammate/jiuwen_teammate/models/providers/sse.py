@@ -26,12 +26,12 @@ class EventSplitter:
         self._bytes = self._events = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The data of each event that this chunk completes."""
+        """Return the data of each event that this chunk completes."""
         self._bytes += len(chunk)
         if self._bytes > MAX_STREAM_BYTES:
-            raise OversizedResponse(f"the reply is larger than the limit of {MAX_STREAM_BYTES // 10**6} MB")
+            raise OversizedResponse("model_calls.too_large", mb=MAX_STREAM_BYTES // 10**6)
         if len(self.pending) > MAX_EVENT_BYTES:
-            raise OversizedResponse(f"one event of the reply is larger than the limit of {MAX_EVENT_BYTES // 10**6} MB")
+            raise OversizedResponse("model_calls.event_too_large", mb=MAX_EVENT_BYTES // 10**6)
         if (end := chunk.rfind(b"\n")) < 0:
             self.pending += chunk
             return []
@@ -39,7 +39,7 @@ class EventSplitter:
         self.pending = bytearray(chunk[end:])
         self._events += len(events)
         if self._events > MAX_EVENTS:
-            raise OversizedResponse(f"the reply has more than the limit of {MAX_EVENTS:,} events")
+            raise OversizedResponse("model_calls.too_many_events", limit=MAX_EVENTS)
         return [data for event in events if (data := event.partition(b"\n")[0].strip()) and data != b"[DONE]"]
 
 
@@ -47,14 +47,14 @@ def parse_event(data: bytes | bytearray) -> Json:
     try:
         event = json.loads(data.decode())
     except (ValueError, RecursionError) as error:
-        raise MalformedResponse(f"an event is not JSON: {error}") from None
+        raise MalformedResponse("model_calls.event_not_json", cause=error) from None
     if not isinstance(event, dict):
-        raise MalformedResponse("an event is not a JSON object")
+        raise MalformedResponse("model_calls.event_not_object")
     return event
 
 
 def parse_body(body: bytes | bytearray) -> Json | str:
-    """A body that is no stream, as an object if it is one and else as text."""
+    """Return a body that is not a stream: as an object if it is one, and else as text."""
     try:
         return parse_event(body)
     except MalformedResponse:
@@ -62,7 +62,7 @@ def parse_body(body: bytes | bytearray) -> Json | str:
 
 
 async def read_error(response: "Response") -> Json | str:
-    """The start of an error's body. The status already says most, so a body that breaks or never ends is let go."""
+    """Read the start of an error's body. The status says most, so a body that breaks or never ends is given up."""
     import aiohttp
     import httpx2
 

@@ -66,7 +66,7 @@ async def _read_events(response: "Response", receipt: Receipt) -> AsyncGenerator
         try:
             event = parse_event(data)
         except MalformedResponse:
-            raise TransientError("the stream ended in the middle of an event") from None
+            raise TransientError("model_calls.ended_in_event") from None
         receipt.unread_bytes = 0
         yield event
 
@@ -78,11 +78,11 @@ async def _failure_in_body(response: "Response", draft: Draft) -> ModelError:
         data += chunk
         draft.receipt.unread_bytes = len(data)
         if len(data) > MAX_EVENT_BYTES:
-            return OversizedResponse(f"the reply is larger than the limit of {MAX_EVENT_BYTES // 10**6} MB")
+            return OversizedResponse("model_calls.too_large", mb=MAX_EVENT_BYTES // 10**6)
     if isinstance(body := parse_body(data), dict):
         draft.take_usage(body.get("usage"))
         if not body.get("error") and body.keys() & {"choices", "output", "content"}:
-            return MalformedResponse("it came as one JSON body, not as a stream")
+            return MalformedResponse("model_calls.not_streamed")
     return classify(200, body)
 
 
@@ -138,12 +138,14 @@ class Transport:
             if isinstance(error.__cause__, ModelError):  # an SDK may wrap what `_check_status` raised
                 raise error.__cause__ from None
             if isinstance(error.__cause__, httpx2.ReadTimeout):
-                raise TransientError("the server did not answer in time") from None
-            raise TransientError(f"no connection: {error.__cause__ or error}", unreachable=True) from None
+                raise TransientError("model_calls.timeout") from None
+            raise TransientError(
+                "model_calls.no_connection", cause=error.__cause__ or error, unreachable=True
+            ) from None
         except (httpx2.TimeoutException, TimeoutError):
-            raise TransientError("the server did not answer in time") from None
+            raise TransientError("model_calls.timeout") from None
         except (httpx2.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise TransientError(f"the stream broke: {error}") from None
+            raise TransientError("model_calls.stream_broke", cause=error) from None
 
     async def close(self) -> None:
         await self._client.close()

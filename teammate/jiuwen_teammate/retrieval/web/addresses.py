@@ -23,16 +23,16 @@ def check_url(text: str, allow_hosts: Sequence[str] = ()) -> URL:
         url = URL(text.strip()).with_fragment(None)
         url.human_repr()  # decodes the host, which fails on a malformed xn-- name
     except (ValueError, IndexError) as error:  # yarl raises IndexError on http://[]@
-        raise WebError("This is not a valid web address.") from error
+        raise WebError("web_access.bad_address") from error
     if url.scheme not in ("http", "https") or not (host := url.raw_host):
-        raise WebError("Only addresses that start with http:// or https:// and name a host can be fetched.")
+        raise WebError("web_access.bad_scheme")
     if url.raw_user is not None or url.raw_password is not None:
-        raise WebError("An address with a user name or a password in it cannot be fetched.")
+        raise WebError("web_access.has_login")
     try:
         ip_address(host)
     except ValueError:
         if not HOST_NAME.fullmatch(host):
-            raise WebError(f"{host} is neither a host name nor an IP address in its usual spelling.") from None
+            raise WebError("web_access.bad_host", host=host) from None
         if f".{host}".rstrip(".").endswith(".localhost"):
             check_address(host, "127.0.0.1", allow_hosts)
     else:
@@ -45,7 +45,7 @@ def check_address(host: str, address: str, allow_hosts: Sequence[str] = ()) -> N
     ip = ip_address(address)
     if not is_public(ip) and not any(_allows(entry, host, ip) for entry in allow_hosts):
         what = host if host == address else f"{host} ({address})"
-        raise WebError(f"{what} is not a public address, and `allow_hosts` under [web] in team.toml does not list it.")
+        raise WebError("web_access.not_public", host=what)
 
 
 def is_public(ip: IPv4Address | IPv6Address) -> bool:

@@ -10,6 +10,7 @@ import aiohttp
 from aiohttp.abc import ResolveResult
 from yarl import URL
 
+from jiuwen_bus.phrases import Phrase, as_phrase, phrase
 from jiuwen_teammate.retrieval.web.addresses import check_address
 from jiuwen_teammate.retrieval.web.settings import WebError, WebSettings
 
@@ -52,9 +53,9 @@ async def get_public(url: URL, settings: WebSettings) -> Response:
 async def request(
     method: str, url: URL, settings: WebSettings, resolver: PublicResolver | None = None, **options: Any
 ) -> Response:
-    """Follows no redirect, keeps no cookie and reads no .netrc. The caller limits the time."""
+    """Make one request, without redirects, cookies or .netrc. The caller limits the time."""
     if (options.get("proxy") or "").startswith("socks"):
-        raise WebError("SOCKS proxies are not supported: set HTTP_PROXY and HTTPS_PROXY to an HTTP proxy.")
+        raise WebError("web_access.socks")
     try:
         async with (
             aiohttp.ClientSession(
@@ -69,15 +70,15 @@ async def request(
             async for chunk in response.content.iter_chunked(65536):  # decompressed piece by piece
                 body += chunk
                 if len(body) > settings.max_mb * 1e6:
-                    raise WebError(f"The reply from {url.host} is larger than the limit of {settings.max_mb:g} MB.")
+                    raise WebError("web_access.too_large", host=url.host, mb=settings.max_mb)
             filename = response.content_disposition and response.content_disposition.filename
             return Response(response.status, response.headers, filename or "", bytes(body))
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise WebError(f"The request to {url.host} failed: {_cause(error)}.") from error
+        raise WebError("web_access.request_failed", host=url.host, cause=_cause(error)) from error
 
 
 def proxy_for(url: URL) -> str | None:
-    """The proxy that the environment names for a URL. This machine itself is never reached through one."""
+    """Return the proxy that the environment names for a URL. This machine itself is never reached through one."""
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(url.raw_host or ""):
@@ -85,17 +86,17 @@ def proxy_for(url: URL) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _cause(error: Exception) -> str:
-    """aiohttp's own words, except where they would quote a URL: a proxy's may hold a password."""
+def _cause(error: Exception) -> Phrase:
+    """Return aiohttp's own words, except where they would quote a URL: a proxy's may hold a password."""
     match error:
         case aiohttp.ClientConnectorDNSError():
-            return f"the name {error.host} was not found"
+            return phrase("web_access.name_not_found", host=error.host)
         case aiohttp.ClientHttpProxyError():
-            return f"the proxy answered HTTP {error.status}"
+            return phrase("web_access.proxy_status", status=error.status)
         case aiohttp.ClientResponseError():
-            return "the reply is not valid HTTP"
+            return phrase("web_access.not_http")
         case aiohttp.ClientPayloadError():
-            return "the reply was cut short or is damaged"
+            return phrase("web_access.cut_short")
         case aiohttp.ClientConnectionError() | OSError():
-            return str(error) or type(error).__name__
-    return "its address, or the proxy's, is not valid"
+            return as_phrase(str(error) or type(error).__name__)
+    return phrase("web_access.invalid_target")

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import warnings
+from dataclasses import replace
 from http.client import responses
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +13,7 @@ from yarl import URL
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.extras import needs_extra
+from jiuwen_bus.phrases import phrase
 from jiuwen_teammate.isolation import OverLimit, run_isolated
 from jiuwen_teammate.retrieval.web.addresses import check_url
 from jiuwen_teammate.retrieval.web.settings import WebError, WebSettings
@@ -58,15 +60,17 @@ async def fetch(url: str, settings: WebSettings) -> Page:
 
     start = check_url(url, settings.allow_hosts)
     unused_proxy = not settings.fetch_by_proxy and proxy_for(start)
-    hint = " The proxy was not used: that takes `fetch_by_proxy = true` under [web]." if unused_proxy else ""
+    remedy = "fetch_by_proxy" if unused_proxy else None
     try:
         async with asyncio.timeout(settings.seconds):
             final, reply = await _download(start, settings)
         return await _page(final, reply)
     except TimeoutError:
-        raise WebError(f"Fetching {start} took longer than {settings.seconds:g} seconds.{hint}") from None
+        raise WebError("web_access.fetch_timeout", remedy=remedy, url=start, seconds=settings.seconds) from None
     except (WebError, UsageError) as error:
-        raise WebError(f"{error}{hint if isinstance(error.__cause__, OSError) else ''}") from error
+        if remedy and isinstance(error.__cause__, OSError):
+            raise WebError(replace(error.phrase, remedy=remedy)) from error
+        raise WebError(error.phrase) from error
 
 
 async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Response"]:
@@ -77,17 +81,18 @@ async def _download(url: URL, settings: WebSettings) -> tuple[URL, "Response"]:
         if 200 <= reply.status < 300:
             return url, reply
         if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
-            raise WebError(f"{url} answered HTTP {reply.status} ({responses.get(reply.status, 'unknown status')}).")
+            reason = responses.get(reply.status) or phrase("web_access.unknown_status")
+            raise WebError("web_access.status", url=url, status=reply.status, reason=reason)
         try:
             url = check_url(urljoin(str(url), reply.headers["Location"]), settings.allow_hosts)
         except (WebError, ValueError) as error:
-            raise WebError(f"{url} redirects to an address that is refused. {error}") from error
-    raise WebError(f"Gave up at {url} after {MAX_REDIRECTS} redirects.")
+            raise WebError("web_access.redirect_refused", url=url, cause=error) from error
+    raise WebError("web_access.too_many_redirects", url=url, count=MAX_REDIRECTS)
 
 
 async def _page(url: URL, reply: "Response") -> Page:
     if not reply.body.strip():
-        raise WebError(f"{url} is empty.")
+        raise WebError("web_access.empty", url=url)
     # Header bytes that are not UTF-8 arrive as lone surrogates, which could not be stored.
     name = unquote(reply.filename).encode(errors="ignore").decode() or url.name or url.host or ""
     if (ending := _ending(url, reply)) != ".html":
@@ -98,14 +103,14 @@ async def _page(url: URL, reply: "Response") -> Page:
             _main_text, str(url), label, reply.body, seconds=PAGE_SECONDS, memory_mb=PAGE_MEMORY_MB
         )
     except OverLimit as cause:
-        raise WebError(f"{url} could not be read: {cause}.") from None
+        raise WebError("web_access.unreadable", url=url, cause=cause) from None
     if not text:
-        raise WebError(f"{url} has no text to read. It may need JavaScript or a login.")
+        raise WebError("web_access.no_text", url=url)
     return Page(str(url), title or name, "page.md", text.encode())
 
 
 def _ending(url: URL, reply: "Response") -> str:
-    """What kind of file this is. Servers often mislabel downloads, so the bytes count most and the label least."""
+    """Tell the file's ending. Servers often mislabel downloads, so the bytes count most and the label least."""
     label = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     labelled = ENDINGS.get(label, ".txt" if re.search(r"^text/|[/+](json|xml)$", label) else "")
     clues = [
@@ -117,20 +122,22 @@ def _ending(url: URL, reply: "Response") -> str:
     for ending in clues:
         if ending in ENDINGS.values():
             return ending
-    raise WebError(f"{url} is {label or 'of an unknown type'!r}, not a page, a PDF, an Office file, a table or text.")
+    if not label:
+        raise WebError("web_access.unknown_type", url=url)
+    raise WebError("web_access.wrong_type", url=url, type=repr(label))
 
 
 def _main_text(url: str, label: str | None, body: bytes) -> tuple[str | None, str | None]:
-    """A page's title, and its text as Markdown without menus, advertisements and readers' comments."""
+    """Return a page's title, and its text as Markdown without menus, advertisements and readers' comments."""
     warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # about trafilatura's downloader, which is not used
-    with needs_extra("web", "Reading web pages"):
+    with needs_extra("web", phrase("web_access.page_purpose")):
         from trafilatura import extract, extract_metadata, load_html
         from trafilatura.settings import Extractor
         from w3lib.encoding import html_to_unicode
 
     _, html = html_to_unicode(label, body, url=url)  # as a browser decodes
     if "\0" in html[:1024]:
-        raise WebError(f"{url} is labelled as a page but is a binary file of an unknown type.")
+        raise WebError("web_access.binary_page", url=url)
     if (tree := load_html(f"<!doctype html>{html}")) is None:  # a bare fragment would be turned down
         return None, None
     options = Extractor(output_format="markdown", comments=False)

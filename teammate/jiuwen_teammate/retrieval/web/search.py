@@ -12,6 +12,7 @@ from yarl import URL
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.extras import needs_extra
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_teammate.retrieval.web.settings import WebError, WebSettings
 
 # Brave's limits. Tavily's are as wide or wider, and no engine does better with more.
@@ -46,17 +47,17 @@ def check_search(settings: WebSettings) -> None:
         _endpoint(settings)
         _key(settings)
     elif settings.url:  # most likely `search` was forgotten, and queries meant for one service would go to many
-        raise UsageError('`url` under [web] needs `search = "searxng"`, "tavily" or "brave" beside it.')
+        raise UsageError("web_access.url_needs_search")
     else:
-        with needs_extra("web", "Web search"):
+        with needs_extra("web", phrase("web_access.search_purpose")):
             import ddgs  # noqa: F401
 
 
 async def search_web(query: str, settings: WebSettings, limit: int = 8) -> list[WebHit]:
-    """The best hits, each address once. A query past the services' limits is cut."""
+    """Return the best hits, each address once. A query past the services' limits is cut."""
     check_search(settings)
     if not (query := " ".join(query.split()[:MAX_WORDS])[:MAX_CHARACTERS]):
-        raise WebError("The query is empty.")
+        raise WebError("web_access.empty_query")
     limit = max(1, min(limit, MAX_HITS))
     name = SERVICES[settings.search].name
     search = {"ddgs": _ddgs, "searxng": _searxng, "tavily": _tavily, "brave": _brave}[settings.search]
@@ -67,9 +68,9 @@ async def search_web(query: str, settings: WebSettings, limit: int = 8) -> list[
                 if hit.url.startswith(("http://", "https://")):
                     hits.setdefault(hit.url, hit)
     except TimeoutError:
-        raise WebError(f"{name} did not answer within {settings.seconds:g} seconds.") from None
+        raise WebError("web_access.search_timeout", service=name, seconds=settings.seconds) from None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise WebError(f"The reply is not what {name} sends. Is `url` under [web] right?") from error
+        raise WebError("web_access.strange_reply", service=name) from error
     return list(hits.values())[:limit]
 
 
@@ -82,8 +83,8 @@ async def _ddgs(query: str, settings: WebSettings, limit: int) -> list[WebHit]:
         results = await asyncio.to_thread(lambda: DDGS().text(query, region=region, max_results=limit))
     except DDGSException as error:
         if str(error) == "No results found.":  # it says the same if every engine answers 403 or 429
-            raise WebError("ddgs gave no results: either there are none, or its engines refused the query.") from None
-        raise WebError(f"The search through ddgs failed: {_excerpt(str(error))}") from None
+            raise WebError("web_access.ddgs_no_results") from None
+        raise WebError("web_access.ddgs_failed", cause=_excerpt(str(error))) from None
     return _hits(results, "href", "body")
 
 
@@ -93,7 +94,7 @@ async def _searxng(query: str, settings: WebSettings, limit: int) -> list[WebHit
     reply = await _ask("GET", settings, params={"q": query, "format": "json"})
     if not reply["results"] and (failed := reply.get("unresponsive_engines")):
         causes = ", ".join(f"{engine} ({cause})" for engine, cause in failed)
-        raise WebError(f"SearXNG found nothing, but these of its engines failed: {_excerpt(causes)}")
+        raise WebError("web_access.engines_failed", engines=_excerpt(causes))
     return _hits(reply["results"], "url", "content")
 
 
@@ -116,7 +117,7 @@ async def _brave(query: str, settings: WebSettings, limit: int) -> list[WebHit]:
 
 
 async def _ask(method: str, settings: WebSettings, **options: Any) -> Any:
-    """The service's JSON reply. The user chose its address, so the address rule does not apply."""
+    """Return the service's JSON reply. The user chose its address, so the address rule does not apply."""
     from jiuwen_teammate.retrieval.web.client import proxy_for, request
 
     url = _endpoint(settings)
@@ -126,29 +127,32 @@ async def _ask(method: str, settings: WebSettings, **options: Any) -> Any:
             return json.loads(reply.body)
         # Brave lists the seconds left of each window, shortest first: "1, 1419704".
         wait = reply.headers.get("Retry-After", reply.headers.get("X-RateLimit-Reset", "")).partition(",")[0]
-        passing = reply.status == 429 and b"QUOTA_LIMITED" not in reply.body  # Brave's monthly quota is a 429 too
-        if not passing or not tries_left or not wait.isdecimal() or int(wait) > settings.seconds / TRIES:
+        transient = reply.status == 429 and b"QUOTA_LIMITED" not in reply.body  # Brave's monthly quota is a 429 too
+        if not transient or not tries_left or not wait.isdecimal() or int(wait) > settings.seconds / TRIES:
             break
         await asyncio.sleep(int(wait) * random.uniform(1, 1.5))
-    detail = _excerpt(reply.body.decode(errors="replace"), _key(settings))
+    detail: Phrase | str = _excerpt(reply.body.decode(errors="replace"), _key(settings))
     if settings.search == "searxng" and reply.status == 403:
-        detail = "Its settings.yml must list `json` under `search.formats`."
+        detail = phrase("web_access.searxng_json")
     elif settings.search == "searxng" and reply.status == 429:
-        detail = "Its limiter takes 4 JSON queries an hour: set `server.limiter` to false in its settings.yml."
+        detail = phrase("web_access.searxng_limiter")
     elif 300 <= reply.status < 400:  # not followed, because the key would go along
-        detail = "`url` under [web] must be the address that it redirects to."
-    raise WebError(f"{SERVICES[settings.search].name} answered HTTP {reply.status}. {detail}".strip())
+        detail = phrase("web_access.search_redirects")
+    service = SERVICES[settings.search].name
+    if not detail:
+        raise WebError("web_access.search_status", service=service, status=reply.status)
+    raise WebError("web_access.search_status_with_detail", service=service, status=reply.status, detail=detail)
 
 
 def _endpoint(settings: WebSettings) -> URL:
-    """The setting may be the service's root or its search address."""
+    """Return the service's search address. The setting may be that address or the service's root."""
     service = SERVICES[settings.search]
     try:
         url = URL(settings.url or service.url)
     except (ValueError, IndexError):
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
-        raise UsageError(f"Set `url` under [web] in team.toml to {service.name}'s address, with http:// or https://.")
+        raise UsageError("web_access.needs_url", service=service.name)
     return url.with_path(url.path.rstrip("/").removesuffix(service.path) + service.path, keep_query=True)
 
 
@@ -158,9 +162,9 @@ def _key(settings: WebSettings) -> str:
         return ""
     variable = settings.api_key_env or service.key_env
     if not re.fullmatch(r"\w+", variable):  # perhaps the key itself, so it is not quoted
-        raise UsageError("`api_key_env` under [web] must be the name of an environment variable, not the key.")
+        raise UsageError("web_access.key_as_variable")
     if not re.fullmatch(r"[!-~]+", key := os.environ.get(variable, "").strip()):
-        raise UsageError(f"Searching with {service.name} needs its key: set the environment variable {variable}.")
+        raise UsageError("web_access.needs_key", service=service.name, variable=variable)
     return key
 
 
@@ -174,6 +178,6 @@ def _is_chinese(query: str) -> bool:
 
 
 def _excerpt(text: str, key: str = "") -> str:
-    """One line of what a service said, without the key or the password in a URL."""
+    """Return one line of what a service said, without the key or the password in a URL."""
     text = re.sub(r"(?<=://)[^/\s]+@", "", text.replace(key, "[key]") if key else text)
     return " ".join(text.split())[:400]

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from jiuwen_bus.errors import PhrasedError
+
 
 class WebSettings(BaseModel):
     """The `[web]` table of team.toml."""
@@ -25,5 +27,5 @@ class WebSettings(BaseModel):
     """The longest that one search or one fetch, with its redirects, may take."""
 
 
-class WebError(Exception):
+class WebError(PhrasedError):
     """A search or a fetch failed. The model reads the message, so it never holds a key."""
