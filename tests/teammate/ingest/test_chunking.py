@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from jiuwen_teammate.ingest.chunking import MOST, cut
+from jiuwen_teammate.ingest.chunking import MAX_BYTES, cut
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import decode
 
@@ -56,7 +56,7 @@ def test_a_figure_is_never_cut_in_two():
 @pytest.mark.parametrize("unit", ["x", "字", "1", ". ", "|-", "#", "`", "😀"])
 def test_one_huge_line_is_cut(unit):
     passages = cut(unit * 300_000)
-    assert max(len(text.encode()) for _, text in passages) <= MOST
+    assert max(len(text.encode()) for _, text in passages) <= MAX_BYTES
     assert sum(text.count(unit[0]) for _, text in passages) == 300_000
 
 
