@@ -54,7 +54,15 @@ def test_a_stray_zero_byte_does_not_make_text_binary():
     assert decode(b"Sales rose\0last year.") == "Sales rose last year."
 
 
-@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", bytes(100), random.Random(1).randbytes(5000)])
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
+        bytes(100),
+        b"BM" + bytes(52) + b"\xff" * 9000,
+        random.Random(1).randbytes(5000),
+    ],
+)
 def test_binary_data_is_refused(data):
     with pytest.raises(Unreadable, match="not text"):
         decode(data)

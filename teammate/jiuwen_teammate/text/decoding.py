@@ -27,6 +27,11 @@ def is_binary(data: bytes) -> bool:
     """Tell a picture, an archive or the like from text, which may have a stray zero byte."""
     if b"\0" not in data or data.startswith(_WIDE_MARKS):
         return False
+    # A white bitmap has control bytes only in its header, and a PDF has them only further down.
+    return _has_many_controls(data[:512]) or _has_many_controls(data)
+
+
+def _has_many_controls(data: bytes) -> bool:
     controls = len(data) - len(data.translate(None, _CONTROL_BYTES))
     return controls > 1 + len(data) // 100
 
