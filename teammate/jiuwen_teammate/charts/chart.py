@@ -1,13 +1,13 @@
 """Charts from a model's data: what is accepted, and what the model is told when it is not."""
 
 import math
-from typing import Literal, NamedTuple, get_args
-
-from pydantic import BaseModel
+from typing import get_args
 
 from jiuwen_bus.extras import needs_extra
+from jiuwen_bus.phrases import phrase
+from jiuwen_teammate.charts.data import LARGEST_VALUE, Chart, Kind, Series
 
-Kind = Literal["bar", "line", "pie", "scatter"]
+__all__ = ["Kind", "Series", "draw"]
 
 # Past these, a chart as wide as a page can no longer be read.
 MAX_LABELS = {"bar": 40, "line": 1000, "pie": 12, "scatter": 1000}
@@ -16,44 +16,12 @@ MAX_BARS = 80
 LONGEST_LABEL = 80
 LONGEST_TITLE = 160
 LONGEST_SOURCE = 400
-LARGEST_VALUE = 1e18
-
-
-class Series(BaseModel):
-    """A named row of numbers, one for each label."""
-
-    name: str
-    values: list[float]
-
-
-class Chart(NamedTuple):
-    kind: Kind
-    title: str
-    labels: list[str]
-    series: list[Series]
-    source: str
-    x_label: str
-    y_label: str
-
-    @property
-    def text(self) -> str:
-        names = [one.name for one in self.series]
-        return " ".join([self.title, *self.labels, *names, self.source, self.x_label, self.y_label])
-
-    @property
-    def numeric_labels(self) -> list[float] | None:
-        """The labels as numbers, if they all are."""
-        try:
-            numbers = [float(label.replace(",", "")) for label in self.labels]
-        except ValueError:
-            return None
-        return numbers if all(abs(number) <= LARGEST_VALUE for number in numbers) else None
 
 
 def draw(
     kind: Kind, title: str, labels: list[str], series: list[Series], source: str, x_label: str = "", y_label: str = ""
 ) -> bytes:
-    """A chart as a PNG. Data that cannot be drawn raises a ValueError that says how to mend it.
+    """Draw a chart as a PNG. Data that cannot be drawn raises a ValueError that tells the model what to change.
 
     Each series has one value for each label, and a pie has one series. In a scatter chart, labels that are all
     numbers are the x values; other labels name the points, and then two series give x and y.
@@ -63,7 +31,7 @@ def draw(
     _check_shape(chart)
     _check_values(chart)
     _check_text(chart)
-    with needs_extra("charts", "Drawing a chart"):
+    with needs_extra("charts", phrase("exporting.chart_purpose")):
         from jiuwen_teammate.charts.plotting import plot
     return plot(chart)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from io import BytesIO
 
 from jiuwen_teammate.ingest.chunking import cut
+from jiuwen_teammate.ingest.limits import TextLimit
 from jiuwen_teammate.ingest.readers.html_text import html_to_markdown
-from jiuwen_teammate.ingest.readers.limits import TextLimit
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import Unreadable, decode
 
@@ -36,4 +36,4 @@ def read_word(data: bytes, limit: TextLimit) -> Iterable[Passage]:
 
 def _check_size(size: int) -> None:
     if size > MAX_MARKUP_MB * 2**20:
-        raise Unreadable(f"its text and markup are larger than {MAX_MARKUP_MB} MB")
+        raise Unreadable("unreadable.markup_too_large", mb=MAX_MARKUP_MB)
