@@ -24,7 +24,7 @@ import openai
 
 from jiuwen_team import ModelSettings
 from jiuwen_teammate import memory
-from jiuwen_teammate.task import prompt as briefing
+from jiuwen_teammate.agent.recall import MEMORY_TOKENS
 from rig import ours, planned, workloads
 from rig.specimens import NEEDLE, Specimens, memory_text, play, seconds_to_open
 from rig.stage import PATIENCE, Call, Stage, running
@@ -187,7 +187,7 @@ def recall(teams: Specimens, repeats: int) -> Rows:
         start = time.perf_counter()
         parsed = memory.parse(f"{text}\n### [lesson] New\nEntry {n} makes this a text that no cache has seen.")
         middle = time.perf_counter()
-        if NEEDLE not in memory.recall(parsed, "Where are the quillwort notes kept?", briefing.MEMORY_TOKENS):
+        if NEEDLE not in memory.recall(parsed, "Where are the quillwort notes kept?", MEMORY_TOKENS):
             raise RuntimeError("The entry that answers the question was not recalled.")
         samples.append(((middle - start) * 1000, (time.perf_counter() - middle) * 1000))
     parsing, recalling = map(median, zip(*samples, strict=True))

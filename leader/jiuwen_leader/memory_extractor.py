@@ -11,11 +11,14 @@ from jiuwen_bus.board.state import Round, Setback, Version
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import MemoryExtracted
 from jiuwen_bus.types import Fence
-from jiuwen_leader.leader.prompt import PROMPTS, show_corrections
+from jiuwen_leader.briefing import show_corrections
+from jiuwen_leader.profiles.choice import leader_profile
+from jiuwen_leader.prompts import PROMPTS
 from jiuwen_leader.roster import EXTRACTOR
 from jiuwen_teammate import memory
 from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.loop_detector import AgentStuck
+from jiuwen_teammate.agent.recall import text_at
 from jiuwen_teammate.agent.steps import History, TurnEnded, steps_topic
 from jiuwen_teammate.agent.tool import Final, Signature, Tool, TryAgain
 from jiuwen_teammate.agent.work import Runtime, Work
@@ -23,13 +26,14 @@ from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.models.errors import RequestFailed
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.prompts import prompt, sections
-from jiuwen_teammate.task.prompt import allowance, text_at
 from jiuwen_teammate.text.tokens import clip
+from jiuwen_teammate.tools.registry import reserve
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused
 
 logger = logging.getLogger("jiuwen_team")
 
 MAX_TRIES = 5
+UPDATE_MEMORY = reserve("update_memory")
 
 
 class NewEntry(BaseModel):
@@ -82,7 +86,9 @@ async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> N
         logger.warning("Round %d is left out of the team's memory after %d tries.", round, MAX_TRIES)
         await runtime.live.commit(done())
         return
-    work = Work(runtime, EXTRACTOR, await runtime.model_of(EXTRACTOR), history, fence)
+    model = await runtime.model_of(EXTRACTOR)
+    profile = leader_profile(model)
+    work = Work(runtime, EXTRACTOR, model, history, fence, profile.sizes)
     await work.files.latest(TEAM_MEMORY)
     read = work.board.expect(file_key(TEAM_MEMORY))
     entries = memory.parse(await text_at(work, TEAM_MEMORY))
@@ -95,19 +101,16 @@ async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> N
     async def nothing_to_keep(work: Work, text: str) -> None:
         await work.live.commit(done())
 
-    small = work.model.small
     if not history.steps:
-        record = clip(
-            (await runtime.live.log.get_blob(digest)).decode(), 350 if small else work.model.max_input_tokens // 2
-        )
-        known = memory.recall(entries, record, allowance(work, 3000))
-        system = prompt("small_extractor" if small else "extractor", PROMPTS)
+        summary = (await runtime.live.log.get_blob(digest)).decode()
+        record = clip(summary, profile.extractor_tokens or model.max_input_tokens // 2)
+        known = memory.recall(entries, record, work.allowance(3000))
+        system = prompt(profile.extractor_prompt, PROMPTS)
         history.begin(system, sections(("The memory now", known), record), read=read)
     purpose = "Add entries, and remove entries by their titles."
-    tool = Tool("update_memory", purpose, lambda: _UPDATE.schema, update, ends_turn=True, effects_are_logged=True)
-    tool = tool.narrowed(_one_short_entry) if small else tool
+    tool = Tool(UPDATE_MEMORY, purpose, lambda: _UPDATE.schema, update, ends_turn=True, effects_are_logged=True)
     try:
-        await take_turn(Agent(work, [tool], nothing_to_keep, must_call=True))
+        await take_turn(Agent(work, [profile.memory_tool(tool)], nothing_to_keep, must_call=True))
     except (AgentStuck, RequestFailed):
         history.add(TurnEnded())  # the next try starts afresh
         raise
@@ -151,12 +154,3 @@ async def _touched(work: Work) -> set[memory.Entry]:
 
 
 _UPDATE = Signature(_apply, skip={"work", "round"})
-
-
-def _one_short_entry(schema: Json) -> None:
-    del schema["properties"]["remove"]
-    schema["required"] = ["add"]
-    schema["properties"]["add"] |= {"minItems": 1, "maxItems": 1}
-    fields = schema["properties"]["add"]["items"]["properties"]
-    fields["kind"]["enum"] = ["context"]
-    fields["title"]["maxLength"], fields["text"]["maxLength"] = 80, 400

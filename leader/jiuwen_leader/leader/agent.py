@@ -2,27 +2,23 @@
 
 import logging
 from functools import partial
-from itertools import takewhile
 
 from jiuwen_bus.board.state import Notice
 from jiuwen_bus.events import MessageSent, QuestionAnswered, QuestionAsked
 from jiuwen_bus.types import LEADER, USER, Fence
+from jiuwen_leader import briefing
 from jiuwen_leader.delivery import deliver, deliver_without_leader
-from jiuwen_leader.leader import prompt as briefing
-from jiuwen_leader.leader.tools import answer, ask_user, fail_round, heard_questions, plan
-from jiuwen_leader.outline import outline_tool
+from jiuwen_leader.leader.tools import heard_questions
+from jiuwen_leader.profiles.choice import leader_profile
+from jiuwen_leader.profiles.default import LeaderProfile
 from jiuwen_teammate.agent.compaction import truncate_with_pointer
 from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.loop_detector import AgentStuck
 from jiuwen_teammate.agent.steps import History, InputStep, TurnEnded, steps_topic
-from jiuwen_teammate.agent.tool import Tool, TryAgain
+from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Runtime, Work
 from jiuwen_teammate.budget import BudgetSpent, exhausted
-from jiuwen_teammate.citations.support import is_supported, sentences_of
 from jiuwen_teammate.models.errors import RequestFailed
-from jiuwen_teammate.tools.files import READING
-from jiuwen_teammate.tools.messaging import send_message
-from jiuwen_teammate.tools.research import research_tools
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -42,7 +38,9 @@ async def lead_round(runtime: Runtime, fence: Fence) -> None:
     board = runtime.live.board
     history = History(runtime.live.log, leader_topic(board.current.number), fence["lead"])
     await history.load()
-    leader = _Leader(Work(runtime, LEADER, await runtime.model_of(LEADER), history, fence | board.expect("round")))
+    model = await runtime.model_of(LEADER)
+    profile = leader_profile(model)
+    leader = _Leader(Work(runtime, LEADER, model, history, fence | board.expect("round"), profile.sizes), profile)
     try:
         await leader.run()
     except BudgetSpent:
@@ -51,13 +49,13 @@ async def lead_round(runtime: Runtime, fence: Fence) -> None:
 
 
 class _Leader:
-    def __init__(self, work: Work) -> None:
-        self.work, self.round, self.history = work, work.round, work.history
+    def __init__(self, work: Work, profile: LeaderProfile) -> None:
+        self.work, self.round, self.history, self.profile = work, work.round, work.history, profile
 
     async def run(self) -> None:
         work, round, history = self.work, self.round, self.history
         if not history.steps:
-            history.begin(*await briefing.first_prompt(work))
+            history.begin(*await self.profile.first_prompt(work))
             if round.tasks:  # a program gave the plan
                 history.add(TurnEnded())
         while round.open:
@@ -72,7 +70,7 @@ class _Leader:
                 else:
                     return await deliver_without_leader(work, "it gave no answer")
             try:
-                tools, must_call = await self._tools()
+                tools, must_call = await self.profile.leader_tools(work)
                 await take_turn(
                     Agent(work, tools, self._on_reply, self._hear, partial(briefing.recap, work), must_call)
                 )
@@ -82,13 +80,6 @@ class _Leader:
 
     def _is_out_of_budget(self) -> bool:
         return not self.round.owned and bool(exhausted(self.work.board))
-
-    async def _tools(self) -> tuple[list[Tool], bool]:
-        if not self.work.model.small:
-            return [plan, answer, fail_round, send_message, ask_user, *READING, *research_tools(self.work)], False
-        if not self.round.tasks:
-            return [await outline_tool(self.work)], True
-        return ([answer], True) if self.round.unanswered(LEADER) else ([], False)
 
     def _unread(self) -> list[Notice]:
         """Without those that no longer hold."""
@@ -103,17 +94,17 @@ class _Leader:
             or (notice.kind == "question" and notice.about in waiting)
             or (notice.kind == "failure" and round.tasks[notice.about].status == "failed")
         ]
-        settled = not round.active and any(notice.kind == "settled" for notice in unread)
-        return notices + [Notice("settled")] * settled
+        if not round.active and any(notice.kind == "settled" for notice in unread):
+            notices.append(Notice("settled"))
+        return notices
 
     def _is_needed(self) -> bool:
         return any(notice.kind != "message" or notice.sender == USER for notice in self._unread())
 
     async def _hear(self) -> None:
         if notices := self._unread():
-            text = truncate_with_pointer(
-                self.work, briefing.show_news(self.work, notices), self.work.model.max_input_tokens // 3
-            )
+            news = briefing.show_news(self.work, notices, self.profile.show_results)
+            text = truncate_with_pointer(self.work, news, self.work.model.max_input_tokens // 3)
             from_user = any(notice.sender == USER for notice in notices)
             self.history.tell(text, heard=len(self.round.inbox), reason="from_user" if from_user else None)
 
@@ -129,7 +120,7 @@ class _Leader:
                 raise TryAgain(_REMINDER + ", ".join(approvals), reason="reminder")
             await self._answer_all(waiting, text, denial=_NO_VERDICT)
         elif not self.round.active and not self._is_needed():
-            await deliver(work, _borne_out(work, text) if work.model.small else text, self._is_needed)
+            await deliver(work, self.profile.final_answer(work, text), self._is_needed)
         elif self._was_addressed():
             await work.commit_once(lambda: MessageSent(sender=LEADER, to=[USER], text=text))
 
@@ -155,10 +146,3 @@ class _Leader:
             await self._answer_all(self.round.unanswered(LEADER), _CANNOT_ANSWER, denial=_CANNOT_ANSWER)
         elif not self._is_needed():
             await deliver_without_leader(self.work, cause)
-
-
-def _borne_out(work: Work, answer: str) -> str:
-    """A small model makes things up. Keep its answer up to the first sentence that the results do not bear out."""
-    summaries = [task.summary for task in work.round.tasks.values() if task.status == "done"]
-    kept = list(takewhile(lambda sentence: is_supported(sentence, " ".join(summaries), 0.8), sentences_of(answer)))
-    return " ".join(kept or summaries[:1]) or answer

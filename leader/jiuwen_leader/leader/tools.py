@@ -1,19 +1,19 @@
 """The leader's own tools."""
 
-from jiuwen_bus.events import PlanUpdated, QuestionAnswered, QuestionAsked
+from jiuwen_bus.events import QuestionAnswered, QuestionAsked
 from jiuwen_bus.types import LEADER, USER, Report, Task
+from jiuwen_leader.adoption import adopt
 from jiuwen_leader.delivery import deliver, deliver_failure
-from jiuwen_leader.plan import BadPlan, Recruit, check_plan, describe_plan
-from jiuwen_leader.roster import create_member_dirs
-from jiuwen_leader.team_skills import load_team_skill
-from jiuwen_teammate.agent.tool import Final, TryAgain, final_tool, tool
+from jiuwen_leader.plan import Recruit
+from jiuwen_teammate.agent.tool import Final, TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.text.names import match_name
+from jiuwen_teammate.tools.registry import builtin
 
 NOBODY = "Nobody is there to answer. Decide yourself, and state your assumption in the answer."
 
 
-@final_tool
+@builtin(roles=("leader",), ends_turn=True)
 async def plan(
     work: Work,
     members: list[Recruit] | None = None,
@@ -27,52 +27,13 @@ async def plan(
     return await adopt(work, members or [], tasks or [], cancel or [], report, skill)
 
 
-async def adopt(
-    work: Work, recruits: list[Recruit], tasks: list[Task], cancel: list[str], report: Report | None, skill: str | None
-) -> str:
-    round = work.round
-    try:
-        followed = (
-            await load_team_skill(work.files, name) if (name := round.bound.skill if round.bound else skill) else None
-        )
-    except ValueError as error:
-        raise TryAgain(str(error)) from None
-    roles = followed.recruits if followed else []
-
-    def planned() -> PlanUpdated:
-        if (tasks or report or recruits) and round.plans > (most := work.board.setup.limits.replans):
-            raise TryAgain(f"The plan may be changed {most} times, and has been. Answer with what there is.")
-        try:
-            event = check_plan(work.board, round.tasks, recruits, tasks, cancel, report, roles)
-        except BadPlan as faults:
-            raise TryAgain(
-                f"The plan was refused, and nothing of it was kept:\n{faults}\nSend it again, mended."
-            ) from None
-        grants = any(member.name in work.board.members for member in event.members)
-        if not (event.tasks or event.cancel or grants or event.report not in (None, round.report)):
-            raise TryAgain("That plan changes nothing. Give tasks, or reply in words.")
-        return event
-
-    if work.idempotency_key not in work.board.seen:
-        event = planned()
-        if round.start.review_plan:
-            verdict = await work.ask(USER, f"The plan:\n{describe_plan(event)}", approval=True)
-            if not verdict.approved:
-                raise TryAgain(f"The user did not approve the plan, so nothing of it was kept. {verdict.text}".strip())
-        if followed and not round.bound:
-            await work.live.commit(followed.bound.model_copy(update={"expects": work.fence}))
-        await create_member_dirs(work.files, event.members, followed.instructions if followed else None)
-        await work.commit_once(planned)
-    return Final("The plan is accepted. You will be called when you are needed.")
-
-
 def heard_questions(work: Work) -> list[QuestionAsked]:
     """The questions that wait for the leader, without those that came after its last prompt."""
     heard = {notice.about for notice in work.round.inbox[: work.history.inbox_cursor] if notice.kind == "question"}
     return [asked for asked in work.round.unanswered(LEADER) if asked.id in heard]
 
 
-@final_tool
+@builtin(roles=("leader",), ends_turn=True)
 async def answer(work: Work, task: str, text: str, approved: bool | None = None) -> str:
     """Answer the question of a task's teammate. For a request for approval, set `approved`: true accepts what it
     proposes, even if that is to do nothing."""
@@ -93,7 +54,7 @@ async def answer(work: Work, task: str, text: str, approved: bool | None = None)
     return f"Answered. Still waiting: {', '.join(left)}." if left else Final("Answered.")
 
 
-@final_tool
+@builtin(roles=("leader",), ends_turn=True)
 async def fail_round(work: Work, reason: str, partial_answer: str = "") -> str:
     """End the round when the goal is not met, with what could not be done and why. If a useful part was done, put
     that answer in `partial_answer`, and the round counts as partial. Otherwise it counts as failed."""
@@ -117,7 +78,7 @@ async def fail_round(work: Work, reason: str, partial_answer: str = "") -> str:
     return Final("The round has ended.")
 
 
-@tool
+@builtin(roles=("leader",))
 async def ask_user(work: Work, question: str) -> str:
     """Ask the user, only when you cannot go on without them."""
     if not work.runtime.attended and f"{work.idempotency_key}?" not in work.round.questions:

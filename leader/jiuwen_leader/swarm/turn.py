@@ -9,11 +9,13 @@ from pydantic import ValidationError
 
 from jiuwen_bus.events import RoundEnded, SwarmTurnEnded, ThreadEscalated
 from jiuwen_bus.types import USER, Fence, Finding, Handoff
-from jiuwen_leader.leader.prompt import PROMPTS
+from jiuwen_leader.profiles.choice import leader_profile
+from jiuwen_leader.profiles.default import LeaderProfile
+from jiuwen_leader.prompts import PROMPTS
 from jiuwen_leader.single_agent import recent
 from jiuwen_leader.swarm.rules import SwarmRules
 from jiuwen_leader.swarm.view import exchanges, show_handoff
-from jiuwen_teammate.agent.compaction import STORED, truncate_with_pointer
+from jiuwen_teammate.agent.compaction import truncate_with_pointer
 from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.loop_detector import AgentStuck
 from jiuwen_teammate.agent.schemas import coerce_arguments, shorten
@@ -28,11 +30,9 @@ from jiuwen_teammate.text.language import is_chinese
 from jiuwen_teammate.text.names import match_name
 from jiuwen_teammate.text.tokens import clip
 from jiuwen_teammate.tools.files import read_file
+from jiuwen_teammate.tools.registry import reserve
 
-APOLOGY = (
-    "I could not settle this myself, so I have passed it to a person, who will answer here.",
-    "这个问题我暂时无法解决，已转交人工处理，稍后会在这里答复您。",
-)
+HANDOFF = reserve("handoff")
 _ASKS = re.compile(r"[?？][^?？]{0,120}\Z")
 
 
@@ -71,39 +71,36 @@ class Turn:
         live, thread = self.runtime.live, self.runtime.live.board.thread
         name = thread.active if thread.active in self.agents else self.rules.entry or self.agents[0]
         history = History(live.log, steps_topic(live.board.current.number, live.topic, count), self.fence["lead"])
-        work = Work(
-            self.runtime, name, await self.runtime.model_of(name), history, self.fence | live.board.expect("round")
-        )
+        model = await self.runtime.model_of(name)
+        profile = leader_profile(model)
+        work = Work(self.runtime, name, model, history, self.fence | live.board.expect("round"), profile.sizes)
         *earlier, (message, _) = exchanges(live.board, name, self.rules)
         history.preface(recent(earlier, work.model.max_input_tokens // 2))
         await history.load()
-        small, senders = work.model.small, {part.sender for part in self._parts()}
-        # A small model would hand the message straight back.
-        targets = [t for t in self.rules.targets(name, self.agents, thread.returns) if not (small and t in senders)]
+        senders = {part.sender for part in self._parts()}
+        targets = self.rules.targets(name, self.agents, thread.returns)
+        if not profile.may_hand_back:
+            targets = [target for target in targets if target not in senders]
         if not history.steps:
-            history.begin(
-                self._system(work, targets), truncate_with_pointer(work, message, work.model.max_input_tokens // 3)
-            )
+            system = self._system(work, targets, profile)
+            history.begin(system, truncate_with_pointer(work, message, model.max_input_tokens // 3))
         allowed = thread.scopes.get(name)
         tools = await self.runtime.toolbox.granted(live.board.members[name].tools)
         tools = [tool for tool in tools if allowed is None or tool.scopes <= set(allowed)]
         if targets:
-            tools.append(self._handoff_tool(targets, small))
+            tools.append(self._handoff_tool(targets, profile))
 
         async def before_each_step() -> None:
-            if unread := work.round.inbox[
-                history.inbox_cursor :
-            ]:  # the user wrote while a person's approval was awaited
+            # The user may have written while a person's approval was awaited.
+            if unread := work.round.inbox[history.inbox_cursor :]:
                 history.tell("\n".join(notice.text for notice in unread), heard=len(work.round.inbox))
-            cut = any(f'read_file(path="{STORED}' in message.text[-200:] for message in history.messages[-30:])
-            if cut and read_file not in tools:
+            if history.has_cut_text and read_file not in tools:
                 tools.append(read_file)
-            if small:
-                agent.tools, agent.must_call = _for_small_model(tools, history, was_handed=bool(senders))
+            agent.tools, agent.must_call = profile.swarm_tools(tools, HANDOFF, history, senders)
 
         await take_turn(agent := Agent(work, tools, self._reply, before_each_step))
 
-    def _system(self, work: Work, targets: list[str]) -> str:
+    def _system(self, work: Work, targets: list[str], profile: LeaderProfile) -> str:
         members = work.board.members
         ending = (
             f"No user will answer. When the whole job is done, end your reply with {self.rules.termination_pattern}."
@@ -111,19 +108,19 @@ class Turn:
         return sections(
             f"You are {work.member}. {members[work.member].role}",
             members[work.member].instructions,
-            prompt("small_swarm" if work.model.small else "swarm", PROMPTS),
+            prompt(profile.swarm_prompt, PROMPTS),
             ("Agents that you can hand off to", "\n".join(f"- {name}: {members[name].role}" for name in targets)),
             ending if self.unattended else "Reply in the user's language.",
         )
 
-    def _handoff_tool(self, targets: list[str], small: bool) -> Tool:
+    def _handoff_tool(self, targets: list[str], profile: LeaderProfile) -> Tool:
         members, sources = self.runtime.live.board.members, self.runtime.toolbox.sources
         scopes = tuple(
             sorted({s for target in targets for name in members[target].tools for s in sources[name].scopes})
         )
-        schema = partial(_handoff_schema, tuple(targets), scopes, small)
+        schema = partial(_handoff_schema, tuple(targets), scopes, profile.handoff_fields)
         return Tool(
-            "handoff",
+            HANDOFF,
             "Pass the conversation to another agent.",
             schema,
             self._hand_off,
@@ -174,28 +171,18 @@ class Turn:
         return note.model_copy(update={"target": target, "return_to": match_name(note.return_to or "", may_return)})
 
 
-def _for_small_model(tools: list[Tool], history: History, was_handed: bool) -> tuple[list[Tool], bool]:
-    """The next step's tools, and whether one must be called.
-
-    Left free, it makes its answer up, or copies its last call for ever. So it looks something up first, and has each
-    tool once.
-    """
-    if called := {call.name for call in history.calls()}:
-        return [tool for tool in tools if tool.name not in {*called, "handoff"}], False
-    lookups = [tool for tool in tools if tool.concurrent]
-    return (lookups, True) if was_handed and lookups else (tools, False)
-
-
 @lru_cache(maxsize=256)
-def _handoff_schema(targets: tuple[str, ...] = (), scopes: tuple[str, ...] = (), small: bool = False) -> Json:
+def _handoff_schema(
+    targets: tuple[str, ...] = (), scopes: tuple[str, ...] = (), only: tuple[str, ...] | None = None
+) -> Json:
     schema = shorten(Handoff.model_json_schema())
     del schema["description"]
     fields = schema["properties"]
     if targets:
         fields["target"]["enum"] = list(targets)
         fields["allowed_scopes"]["description"] = f"Leave out, or narrow its tools to some of: {', '.join(scopes)}"
-    if small:
-        schema["properties"] = {name: fields[name] for name in ("target", "reason")}
+    if only:
+        schema["properties"] = {name: fields[name] for name in only}
     return schema
 
 
@@ -204,7 +191,7 @@ def _findings(work: Work) -> list[Finding]:
     for step in work.history.steps:
         if isinstance(step, ModelStep):
             reply = step.reply
-        elif isinstance(step, ToolResultStep) and reply and (call := reply.calls[step.call]).name != "handoff":
+        elif isinstance(step, ToolResultStep) and reply and (call := reply.calls[step.call]).name != HANDOFF:
             made = clip(f"{call.name}({call.arguments})", 100)
             findings.append(Finding(call=made, text=clip(step.text, 1000), passed_on=reply is work.history.reply))
     return findings

@@ -19,6 +19,7 @@ def truncate_with_pointer(work: Work, text: str, tokens: int) -> str:
     if len(start) == len(text):
         return text
     work.live.log.put_blob(data := text.encode())
+    work.history.has_cut_text = True
     return start + read_on(f"{STORED}{blob_id(data)}", len(start), len(text))
 
 

@@ -107,6 +107,7 @@ class StepRecord(Value):
     number: int
     after: int
     at: float | None = None  # format 1 did not record it
+    has_cut_text: bool = False  # by this step, the agent has been pointed to a stored text that it can read on in
     step: Annotated[Step, Field(discriminator="kind")]
 
 
@@ -155,6 +156,7 @@ class History:
         self.began: set[int] = set()
         self.results: dict[int, ToolResultStep] = {}
         self.resting = False
+        self.has_cut_text = False  # a text was too long to show, and the agent needs read_file for the rest
         self.just_resumed = False  # it was loaded in mid-turn, and no reply's calls have all returned since
         self._running: dict[int, ToolCall] = {}  # those that began under the present claim
         self._crashes: Counter[tuple[str, str]] = Counter()
@@ -166,7 +168,7 @@ class History:
             if isinstance(link.step, InputStep) and link.step.system:
                 self.system = (await self.log.get_blob(link.step.system)).decode()
             self._take(link.step)
-            self._after = link.claim
+            self._after, self.has_cut_text = link.claim, link.has_cut_text
         self._count_crashes()
         self.just_resumed = bool(self.steps) and not self.resting
 
@@ -192,7 +194,14 @@ class History:
         return sum(isinstance(step, _Content) and step.reason == reason for step in self.steps)
 
     def add(self, step: Step) -> None:
-        link = StepRecord(claim=self._claim, number=len(self.steps), after=self._after, at=time.time(), step=step)
+        link = StepRecord(
+            claim=self._claim,
+            number=len(self.steps),
+            after=self._after,
+            at=time.time(),
+            has_cut_text=self.has_cut_text,
+            step=step,
+        )
         self.log.post(self.topic, _links().dump_json(link))
         self._after = self._claim
         self._take(step)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_jsonable_python
@@ -16,9 +16,6 @@ from jiuwen_teammate.agent.schemas import coerce_arguments, shorten
 from jiuwen_teammate.agent.steps import Reason
 from jiuwen_teammate.models.messages import Json, ToolSpec
 from jiuwen_teammate.text.tokens import count_tokens
-
-if TYPE_CHECKING:
-    from jiuwen_teammate.agent.work import Work
 
 Approver = Literal["leader", "user"]
 
@@ -40,15 +37,14 @@ class Tool:
     name: str
     description: str
     schema: Callable[[], Json]  # built on first use
-    run: Callable[["Work", Json], Awaitable[str]]
+    # It takes the caller's Work and the arguments. A Work holds tools, so this module cannot name that type.
+    run: Callable[[Any, Json], Awaitable[str]]
     repeatable: bool = True  # running it again after a crash does no harm
     concurrent: bool = False  # it changes nothing, so such calls of one reply run side by side
     ends_turn: bool = False  # it may end the turn, so it runs last, and only if the reply's other calls succeeded
     approval: Approver | None = None
     scopes: frozenset[str] = frozenset()
-    effects_are_logged: bool = (
-        False  # its effects follow the reply in the log, so it need not wait for that to be stored
-    )
+    effects_are_logged: bool = False  # its effects follow the reply in the log, so it need not wait for a flush
     check: Callable[[Json], Json] = dict  # the arguments as the tool would take them; raises TryAgain for wrong ones
 
     @cached_property
@@ -113,24 +109,3 @@ class Signature:
             names = ", ".join(parameter.name for parameter in self._parameters)
             raise TryAgain(f"Wrong arguments ({describe_errors(error)}). The tool takes: {names}.") from None
         return {parameter.name: getattr(values, f"field{n}") for n, parameter in enumerate(self._parameters)}
-
-
-def tool(function: Callable[..., Awaitable[str]]) -> Tool:
-    """One of our own tools. Its first parameter is `work`."""
-    signature = Signature(function, skip={"work"})
-
-    async def run(work: "Work", arguments: Json) -> str:
-        return await function(work, **signature.bind(arguments))
-
-    description = " ".join((function.__doc__ or "").split())
-    return Tool(
-        function.__name__, description, lambda: signature.schema, run, effects_are_logged=True, check=signature.check
-    )
-
-
-def reading_tool(function: Callable[..., Awaitable[str]]) -> Tool:
-    return replace(tool(function), concurrent=True)
-
-
-def final_tool(function: Callable[..., Awaitable[str]]) -> Tool:
-    return replace(tool(function), ends_turn=True)

@@ -7,6 +7,7 @@ from jiuwen_bus.board.board import Board
 from jiuwen_bus.board.live import ClaimLost, LiveBoard
 from jiuwen_bus.board.state import Round, TaskState
 from jiuwen_bus.events import Event, QuestionAnswered, QuestionAsked
+from jiuwen_bus.phrases import Voice
 from jiuwen_bus.types import Fence
 from jiuwen_teammate.agent.steps import History
 from jiuwen_teammate.agent.toolbox import Toolbox
@@ -16,6 +17,7 @@ from jiuwen_teammate.models.model import Model
 from jiuwen_teammate.models.registry import Models
 from jiuwen_teammate.retrieval.library import Library
 from jiuwen_teammate.retrieval.web.settings import WebSettings
+from jiuwen_teammate.text.language import voice_of
 from jiuwen_teammate.text.redaction import Secrets
 from jiuwen_teammate.workspace.files import Files
 
@@ -50,6 +52,15 @@ class Runtime:
         return await self.models.get(self.model_name(member), profile.effort if profile else None)
 
 
+@dataclass(frozen=True)
+class PromptSizes:
+    """How much an agent is shown. Its profile sets this."""
+
+    part_tokens: int | None = None  # for one part of a prompt; None means a tenth of the model's window
+    first_passages: int = 4  # in a task's briefing
+    repeat_passages: bool = True  # a failed citation check shows the cited passages again
+
+
 @dataclass
 class Work:
     """One agent at work. Each tool call gets a copy with its own `effect`, `room` and `read`."""
@@ -59,6 +70,7 @@ class Work:
     model: Model
     history: History
     fence: Fence  # the claim, or the lead
+    sizes: PromptSizes
     task: TaskState | None = None
     idempotency_key: str = ""  # the same each time that this call is run
     max_result_tokens: int = 0  # tokens for the result
@@ -84,6 +96,20 @@ class Work:
     @property
     def account(self) -> Account:
         return self.runtime.payer or Account(self.live, self.member, self.task.id if self.task else None)
+
+    @property
+    def can_cite(self) -> bool:
+        """Whether the team has sources, the web, or passages from earlier rounds."""
+        return bool(self.board.sources or self.runtime.has_web or self.board.ledger)
+
+    @property
+    def voice(self) -> Voice:
+        """The voice for words that become part of the round, in the language of its goal."""
+        return voice_of(self.round.goal)
+
+    def allowance(self, most: int) -> int:
+        """Return the tokens that one part of a prompt may take, up to `most`."""
+        return min(most, self.sizes.part_tokens or self.model.max_input_tokens // 10)
 
     async def commit_once(self, decision: Callable[[], Event]) -> None:
         """Commit what `decision` makes of the board: once for this call, and only while the claim stands."""

@@ -14,7 +14,6 @@ from jiuwen_teammate.retrieval.library import show_passages
 from jiuwen_teammate.text.language import is_chinese
 
 TRIES = 3
-_HEADLINE = "The citation check failed."
 _MAX_SHOWN = 12
 _LONG = 20_000  # characters whose check would hold the other tasks up
 _ADDRESS = re.compile(r"(?:https?://|www\.)[^\s<>\"'`\\，。；）]+", re.I)
@@ -52,11 +51,10 @@ async def verify(work: Work, texts: dict[str, str], *, last_try: bool = False) -
             faults += [f"- {name}: “{problem.sentence.strip()}” {problem.message}" for problem in problems]
             cited |= {id: None for problem in problems[:_MAX_SHOWN] for id in problem.ids}
     if faults and not last_try and work.history.count("citation_check") < TRIES - 1:
-        more = [f"…and {len(faults) - _MAX_SHOWN} more."] * (len(faults) > _MAX_SHOWN)
-        # A small model has its few passages in view, and reads slowly.
-        passages = "" if work.model.small else show_passages((await work.runtime.library.look_up(cited)).values())
-        raise TryAgain(
-            "\n".join([f"{_HEADLINE} Mend or remove these:", *faults[:_MAX_SHOWN], *more, passages]).strip(),
-            reason="citation_check",
-        )
+        lines = ["The citation check failed. Mend or remove these:", *faults[:_MAX_SHOWN]]
+        if len(faults) > _MAX_SHOWN:
+            lines.append(f"…and {len(faults) - _MAX_SHOWN} more.")
+        if work.sizes.repeat_passages:
+            lines.append(show_passages((await work.runtime.library.look_up(cited)).values()))
+        raise TryAgain("\n".join(lines).strip(), reason="citation_check")
     return marked

@@ -6,7 +6,7 @@ from functools import partial
 from jiuwen_bus.board.state import TaskState
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import new_id
-from jiuwen_bus.types import Fence, Task
+from jiuwen_bus.types import Fence
 from jiuwen_teammate.agent.compaction import truncate_with_pointer
 from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.loop_detector import AgentStuck
@@ -15,15 +15,12 @@ from jiuwen_teammate.agent.tool import Tool, TryAgain
 from jiuwen_teammate.agent.work import Runtime, Work
 from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.models.errors import RequestFailed
-from jiuwen_teammate.prompts import prompt, sections
-from jiuwen_teammate.retrieval.library import show_passages
+from jiuwen_teammate.profiles.choice import teammate_profile
+from jiuwen_teammate.profiles.default import TeammateProfile
+from jiuwen_teammate.prompts import sections
 from jiuwen_teammate.task import prompt as briefing
-from jiuwen_teammate.text.language import is_chinese
-from jiuwen_teammate.tools.completion import complete, complete_task, fail, fail_task, review
-from jiuwen_teammate.tools.files import READING, WRITING
-from jiuwen_teammate.tools.messaging import ask_leader, send_message
-from jiuwen_teammate.tools.research import chart, research_tools
-from jiuwen_teammate.tools.section import passages_for, section_tool
+from jiuwen_teammate.tools.completion import complete, fail
+from jiuwen_teammate.tools.registry import tools_for
 
 logger = logging.getLogger("jiuwen_team")
 
@@ -39,12 +36,16 @@ async def work_on(runtime: Runtime, task: TaskState, member: str, fence: Fence) 
     history = History(runtime.live.log, topic, max(fence.values()))
     if task.resumed:
         await history.load()
-    work = Work(runtime, member, await runtime.model_of(member), history, fence, task, idempotency_key=new_id())
+    model = await runtime.model_of(member)
+    profile = teammate_profile(model)
+    work = Work(runtime, member, model, history, fence, profile.sizes, task, idempotency_key=new_id())
     try:
-        if delegate := None if reviewing else runtime.delegates.get(member):
+        if reviewing:
+            await take_turn(await _reviewer(work, task))
+        elif delegate := runtime.delegates.get(member):
             await delegate(work)
         else:
-            await take_turn(await (_reviewer if reviewing else _teammate)(work, task))
+            await take_turn(await _teammate(work, task, profile))
     except (AgentStuck, RequestFailed) as error:
         await fail(work, f"{'the review failed: ' * reviewing}{error}")
     except (TeamError, BudgetSpent):
@@ -55,11 +56,11 @@ async def work_on(runtime: Runtime, task: TaskState, member: str, fence: Fence) 
 
 
 async def _granted(work: Work) -> list[Tool]:
-    profile = work.board.members.get(work.member)
-    return await work.runtime.toolbox.granted(profile.tools if profile else ())
+    member = work.board.members.get(work.member)
+    return await work.runtime.toolbox.granted(member.tools if member else ())
 
 
-async def _teammate(work: Work, task: TaskState) -> Agent:
+async def _teammate(work: Work, task: TaskState, profile: TeammateProfile) -> Agent:
     history, granted = work.history, await _granted(work)
 
     async def inbox() -> None:
@@ -67,32 +68,11 @@ async def _teammate(work: Work, task: TaskState) -> Agent:
             text = truncate_with_pointer(work, briefing.show_notices(unread), work.model.max_input_tokens // 4)
             history.tell(text, heard=history.inbox_cursor + len(unread))
 
-    if work.model.small and not granted and _is_section(task.spec):
-        return Agent(work, [await _brief_small_writer(work, task)], complete, inbox, must_call=True)
+    if not granted and (tool := await profile.begin_single_call(work, task, briefing.retry_note(task))):
+        return Agent(work, [tool], complete, inbox, must_call=True)
     if not history.steps:
         history.begin(await briefing.shared_briefing(work, "teammate"), await briefing.task_briefing(work, task))
-    tools = [*READING, *WRITING, complete_task, fail_task]
-    if not work.model.small:
-        tools += [send_message, ask_leader, *research_tools(work), chart]
-    elif task.spec.approval:
-        tools.append(ask_leader)
-    return Agent(work, [*tools, *granted], complete, inbox, partial(briefing.todo, work))
-
-
-def _is_section(spec: Task) -> bool:
-    return len(spec.outputs) == 1 and spec.outputs[0].endswith(".md") and not spec.depends_on and not spec.approval
-
-
-async def _brief_small_writer(work: Work, task: TaskState) -> Tool:
-    if not work.history.steps:
-        passages = show_passages(await passages_for(work, task.spec))
-        system = sections(
-            prompt("small_writer"), "用中文写。" * is_chinese(work.round.goal), await briefing.team_memory(work)
-        )
-        work.history.begin(
-            system, sections(("Passages", passages), ("Your section", task.spec.description), briefing.retry_note(task))
-        )
-    return section_tool(work.history, is_chinese(work.round.goal))
+    return Agent(work, [*profile.tools(work, task), *granted], complete, inbox, partial(briefing.todo, work))
 
 
 async def _reviewer(work: Work, task: TaskState) -> Agent:
@@ -107,4 +87,4 @@ async def _reviewer(work: Work, task: TaskState) -> Agent:
             ("Why it was done again; check that this is dealt with", briefing.retry_note(task)),
         )
         work.history.begin(await briefing.shared_briefing(work, "reviewer"), text)
-    return Agent(work, [*READING, *research_tools(work), review, *await _granted(work)], not_a_review, must_call=True)
+    return Agent(work, [*tools_for("reviewer", work), *await _granted(work)], not_a_review, must_call=True)

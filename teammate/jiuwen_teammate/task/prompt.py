@@ -1,11 +1,11 @@
 """What an agent is told before its first step. What all members share comes first, so that providers can cache it."""
 
 import time
-from functools import lru_cache
 
 from jiuwen_bus.board.state import Notice, TaskState
 from jiuwen_teammate import memory
 from jiuwen_teammate.agent.compaction import truncate_with_pointer
+from jiuwen_teammate.agent.recall import team_memory, text_at
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.prompts import prompt, sections
 from jiuwen_teammate.retrieval.library import show_passages
@@ -13,11 +13,7 @@ from jiuwen_teammate.retrieval.passage import Evidence
 from jiuwen_teammate.skills import SHARED_SKILLS, front_matter, list_skills, skills_in
 from jiuwen_teammate.text.language import language_rule
 from jiuwen_teammate.text.tokens import clip, count_tokens
-from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused, display_path, locate, member_dir
-
-MEMORY_TOKENS = 1500
-PASSAGES = 4
-
+from jiuwen_teammate.workspace.paths import display_path, locate, member_dir
 
 _RETRY_NOTES = {
     "failed": "{detail}",
@@ -36,35 +32,9 @@ def retry_note(task: TaskState) -> str:
     return _RETRY_NOTES[cause.kind].format(detail=cause.detail, source=cause.source).strip() if cause else ""
 
 
-def allowance(work: Work, most: int) -> int:
-    """Tokens for one part of a prompt: less where the window is small or the model reads slowly."""
-    return min(most, 200 if work.model.small else work.model.max_input_tokens // 10)
-
-
-def can_cite(work: Work) -> bool:
-    return bool(work.board.sources or work.runtime.has_web or work.board.ledger)
-
-
 def ground_rules(work: Work) -> str:
     today = time.strftime("%Y-%m-%d", time.localtime(work.round.start.at))
-    return sections(prompt("citing") if can_cite(work) else "", f"{language_rule(work.round.goal)} Today is {today}.")
-
-
-async def text_at(work: Work, path: str) -> str:
-    try:
-        return await work.files.text(version) if (version := work.files.version(path)) else ""
-    except FileRefused:
-        return ""
-
-
-async def team_memory(work: Work) -> tuple[str, str]:
-    text = await text_at(work, TEAM_MEMORY)
-    return "Team memory", _recalled(text, work.round.goal, allowance(work, MEMORY_TOKENS))
-
-
-@lru_cache(maxsize=8)
-def _recalled(text: str, goal: str, tokens: int) -> str:
-    return memory.recall(memory.parse(text), goal, tokens, "TEAM_MEMORY.md")
+    return sections(prompt("citing") if work.can_cite else "", f"{language_rule(work.round.goal)} Today is {today}.")
 
 
 def show_notices(notices: list[Notice]) -> str:
@@ -78,7 +48,7 @@ async def shared_briefing(work: Work, instructions: str) -> str:
         ground_rules(work),
         ("The team's goal", truncate_with_pointer(work, work.round.goal, work.model.max_input_tokens // 8)),
         await team_memory(work),
-        ("Skills", list_skills(skills, work.round.goal, allowance(work, 600))),
+        ("Skills", list_skills(skills, work.round.goal, work.allowance(600))),
     )
 
 
@@ -97,8 +67,8 @@ async def identity(work: Work, query: str) -> str:
         truncate_with_pointer(
             work, sections(profile.instructions if profile else "", instructions), work.model.max_input_tokens // 8
         ),
-        ("Your memory", memory.recall(notes, query, allowance(work, 600), "~/")),
-        ("Your skills", list_skills(skills, query, allowance(work, 400), work.member)),
+        ("Your memory", memory.recall(notes, query, work.allowance(600), "~/")),
+        ("Your skills", list_skills(skills, query, work.allowance(400), work.member)),
         await todo(work),
     )
 
@@ -108,7 +78,7 @@ async def todo(work: Work) -> str:
         f"{display_path(v.path, work.member)}:\n{await text_at(work, v.path)}"
         for v in work.files.below(f"{member_dir(work.member)}/todo")
     ]
-    return sections(("Your todo list", clip("\n".join(lists), allowance(work, 600))))
+    return sections(("Your todo list", clip("\n".join(lists), work.allowance(600))))
 
 
 def _files_of(task: TaskState) -> str:
@@ -147,7 +117,7 @@ async def first_passages(work: Work, task: TaskState) -> list[Evidence]:
     if not work.board.sources:
         return []
     spec, library, tokens_left = task.spec, work.runtime.library, work.model.max_input_tokens // 4
-    hits = await library.search(f"{spec.title}\n{spec.title}\n{spec.description}", PASSAGES - work.model.small)
+    hits = await library.search(f"{spec.title}\n{spec.title}\n{spec.description}", work.sizes.first_passages)
     return await library.enter(
         [hit for hit in hits if (tokens_left := tokens_left - count_tokens((await library.passage(hit)).text)) > 0]
     )

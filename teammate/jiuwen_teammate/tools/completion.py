@@ -3,30 +3,31 @@
 from jiuwen_bus.board.state import TaskState, Version
 from jiuwen_bus.events import TaskCompleted, TaskFailed, TaskReviewed
 from jiuwen_bus.types import LEADER, USER
-from jiuwen_teammate.agent.tool import Final, TryAgain, final_tool
+from jiuwen_teammate.agent.tool import Final, TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.verification import is_prose, verify
 from jiuwen_teammate.text.decoding import plain_lines
 from jiuwen_teammate.text.language import length_of
 from jiuwen_teammate.tools.files import edited, require_approval, text_of
+from jiuwen_teammate.tools.registry import builtin
 from jiuwen_teammate.workspace.paths import FileRefused, display_path, locate
 
 
-@final_tool
+@builtin(roles=("teammate",), ends_turn=True)
 async def complete_task(work: Work, summary: str) -> str:
     """End your task, with a short summary of the result."""
     await complete(work, summary)
     return Final("The task is complete.")
 
 
-@final_tool
+@builtin(roles=("teammate",), ends_turn=True)
 async def fail_task(work: Work, reason: str) -> str:
     """Give your task up, with the reason."""
     await fail(work, reason)
     return Final("The task has failed.")
 
 
-@final_tool
+@builtin(roles=("reviewer",), ends_turn=True)
 async def review(work: Work, accepted: bool, feedback: str = "") -> str:
     """Accept the work, or send it back with what must change. If you accept it, the leader reads `feedback`: put any
     caveat there."""

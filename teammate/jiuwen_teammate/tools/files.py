@@ -9,7 +9,7 @@ from jiuwen_bus.board.state import Version
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.types import LEADER, USER, name_key
 from jiuwen_teammate.agent.compaction import STORED, read_on
-from jiuwen_teammate.agent.tool import TryAgain, reading_tool, tool
+from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.numbering import unnumber
 from jiuwen_teammate.citations.verification import is_prose, trust_urls
@@ -18,12 +18,15 @@ from jiuwen_teammate.models.messages import fix_surrogates
 from jiuwen_teammate.text.decoding import plain_lines
 from jiuwen_teammate.text.line_search import matching_lines
 from jiuwen_teammate.text.tokens import head
+from jiuwen_teammate.tools.registry import Role, builtin
 from jiuwen_teammate.workspace.files import Change
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused, display_path, locate, member_dir
 
 MAX_MATCHES = 200
 GREP_SECONDS, GREP_MB = 3, 512
 _BATCH_BYTES = 4_000_000
+_READERS: tuple[Role, ...] = ("leader", "teammate", "reviewer", "agent")
+_WRITERS: tuple[Role, ...] = ("teammate", "agent")
 
 
 async def text_of(work: Work, version: Version | None) -> str:
@@ -93,7 +96,7 @@ def _missing(work: Work, path: str) -> TryAgain:
     return TryAgain(f"There is no file {path}." + (f" Did you mean {alike[0]}?" if alike else " Try list_files."))
 
 
-@reading_tool
+@builtin(roles=_READERS, concurrent=True)
 async def read_file(work: Work, path: str, offset: int = 0) -> str:
     """Read a text file."""
     if re.fullmatch(f"{STORED}[0-9a-f]{{64}}", path):
@@ -117,7 +120,7 @@ async def _below(work: Work, path: str) -> list[Version]:
     return [version] if (version := await work.files.latest(target)) else work.files.below(target)
 
 
-@reading_tool
+@builtin(roles=_READERS, concurrent=True)
 async def list_files(work: Work, path: str = "") -> str:
     """List the files below a folder."""
     lines = []
@@ -127,7 +130,7 @@ async def list_files(work: Work, path: str = "") -> str:
     return "\n".join(lines) or "There are no files."
 
 
-@reading_tool
+@builtin(roles=_READERS, concurrent=True)
 async def grep(work: Work, pattern: str, path: str = "") -> str:
     """Find the lines that match a regular expression, in any letter case."""
     found: list[str] = []
@@ -159,7 +162,7 @@ async def _batches(work: Work, versions: list[Version]) -> AsyncIterator[dict[st
     yield texts
 
 
-@tool
+@builtin(roles=_WRITERS)
 async def write_file(work: Work, path: str, content: str) -> str:
     """Create a file, or replace one that you have read."""
 
@@ -176,7 +179,7 @@ def _require_known(work: Work, current: Version | None, path: str) -> None:
         raise TryAgain(f"{path} holds text by {current.author} that you have not seen: read it first, then write.")
 
 
-@tool
+@builtin(roles=_WRITERS)
 async def append_file(work: Work, path: str, content: str) -> str:
     """Add text to the end of a file."""
 
@@ -187,7 +190,7 @@ async def append_file(work: Work, path: str, content: str) -> str:
     return f"Appended to {path}."
 
 
-@tool
+@builtin(roles=_WRITERS)
 async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     """Replace the one place where `old` stands in a file."""
 
@@ -203,7 +206,3 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
 
     await store(work, path, edit)
     return f"Edited {path}."
-
-
-READING = (read_file, list_files, grep)
-WRITING = (write_file, append_file, edit_file)

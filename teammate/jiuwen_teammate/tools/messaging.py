@@ -3,15 +3,16 @@
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import MessageSent
 from jiuwen_bus.types import LEADER
-from jiuwen_teammate.agent.tool import TryAgain, tool
+from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.text.names import recipients
+from jiuwen_teammate.tools.registry import builtin
 
 MAX_QUESTIONS = 10  # for one task
 MAX_MESSAGES = 20  # for one attempt
 
 
-@tool
+@builtin(roles=("leader", "teammate"))
 async def send_message(work: Work, to: str, text: str) -> str:
     """Tell a member, or "all", something that changes their work. Expect no reply."""
     try:
@@ -28,7 +29,7 @@ async def send_message(work: Work, to: str, text: str) -> str:
     return "Sent." + (f" Idle now, and will read it with their next task: {', '.join(idle)}." if idle else "")
 
 
-@tool
+@builtin(roles=("teammate",))
 async def ask_leader(work: Work, question: str, approval: bool = False) -> str:
     """Ask the leader for help, or for approval, and wait for the answer."""
     assert work.task

@@ -8,7 +8,7 @@ from jiuwen_bus.board.state import Version
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import PageFetched
 from jiuwen_bus.types import PassageRef
-from jiuwen_teammate.agent.tool import Tool, TryAgain, reading_tool, tool
+from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.charts.chart import Kind, Series, draw
 from jiuwen_teammate.citations.numbering import cited_ids
@@ -18,10 +18,10 @@ from jiuwen_teammate.retrieval.bm25 import best
 from jiuwen_teammate.retrieval.library import show_passages
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.retrieval.web.settings import WebError
-from jiuwen_teammate.task.prompt import can_cite
 from jiuwen_teammate.text.decoding import Unreadable
 from jiuwen_teammate.text.tokens import count_tokens
 from jiuwen_teammate.tools.files import store
+from jiuwen_teammate.tools.registry import builtin
 from jiuwen_teammate.workspace.paths import relative
 
 HITS = 6
@@ -39,7 +39,7 @@ async def _show(work: Work, sightings: list[PassageRef]) -> str:
     return show_passages(await library.enter(kept))
 
 
-@reading_tool
+@builtin(roles=("leader", "teammate", "reviewer", "agent"), when=lambda work: work.can_cite, concurrent=True)
 async def search(work: Work, query: str) -> str:
     """Search the sources for passages. A query of labels, such as "S3 S12", returns those passages."""
     library = work.runtime.library
@@ -59,7 +59,7 @@ async def search(work: Work, query: str) -> str:
     return (found or "Nothing was found. Try other words, or say that there is no evidence.") + trouble
 
 
-@reading_tool
+@builtin(roles=("leader", "teammate", "reviewer", "agent"), when=lambda work: work.runtime.has_web, concurrent=True)
 async def fetch(work: Work, url: str, query: str = "") -> str:
     """Read a web page or PDF. Returns the passages that bear on `query`, or on your task."""
     library, url = work.runtime.library, url.strip().partition("#")[0]
@@ -78,7 +78,7 @@ async def fetch(work: Work, url: str, query: str = "") -> str:
     return shown + (f"\n\n(It has {len(passages)} passages. Another `query` finds others.)" * (len(passages) > HITS))
 
 
-@tool
+@builtin(roles=("teammate",))
 async def chart(
     work: Work,
     path: str,
@@ -130,8 +130,4 @@ async def _source_note(work: Work, source: str, series: list[Series], caption: s
     origins = "; ".join(dict.fromkeys(item.origin for item in ledger.values()))
     if origins:
         return origins[:380] + ("" if figures else " [calculated]")
-    return source if "[unverified]" in source or not can_cite(work) else f"{source} [unverified]"
-
-
-def research_tools(work: Work) -> list[Tool]:
-    return [search] * can_cite(work) + [fetch] * work.runtime.has_web
+    return source if "[unverified]" in source or not work.can_cite else f"{source} [unverified]"

@@ -8,16 +8,18 @@ from pathlib import Path
 
 from jiuwen_bus.board.state import Version
 from jiuwen_bus.types import USER, name_key
-from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain, tool
+from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain
 from jiuwen_teammate.agent.toolbox import SHELL
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.tools.files import require_approval, store
+from jiuwen_teammate.tools.registry import reserve, tool_from
 from jiuwen_teammate.tools.sandbox import Cell, prepared, sandbox_fault
 from jiuwen_teammate.workspace.checkout import Checkout
 from jiuwen_teammate.workspace.paths import SHARED, FileRefused, display_path, locate, member_dir
 from jiuwen_teammate.workspace.working_copy import Changes, materialize
 
+_NAME = reserve(SHELL)
 _PAGE = 2**16  # the most that a file takes beyond its size
 
 
@@ -40,8 +42,8 @@ class Shell:
                     self.fault,
                 )
             self._tool = replace(
-                tool(self.run),
-                name=SHELL,
+                tool_from(self.run),
+                name=_NAME,
                 repeatable=False,
                 approval="user" if self.fault else self.approval,
                 scopes=self.scopes,

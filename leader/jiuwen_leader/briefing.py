@@ -1,57 +1,63 @@
 """What the leader is told."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
-from jiuwen_bus.board.state import Notice, PastRound, Round, TaskState
+from jiuwen_bus.board.state import Notice, Round, TaskState
+from jiuwen_bus.types import USER
+from jiuwen_leader.prompts import PROMPTS
 from jiuwen_leader.team_skills import load_team_skill
 from jiuwen_teammate.agent.compaction import truncate_with_pointer
+from jiuwen_teammate.agent.recall import team_memory
 from jiuwen_teammate.agent.toolbox import SHELL
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.prompts import prompt, sections
 from jiuwen_teammate.skills import SHARED_SKILLS, list_skills, skills_in
 from jiuwen_teammate.task.prompt import (
-    allowance,
     ground_rules,
+    identity,
     retry_note,
     show_notices,
     show_result,
-    team_memory,
-    text_at,
 )
-from jiuwen_teammate.text.language import is_chinese
 from jiuwen_teammate.text.tokens import clip, count_tokens
 from jiuwen_teammate.workspace.paths import SHARED, display_path
-
-PROMPTS = "jiuwen_leader.prompts"
-_OUTLINE = f"{SHARED_SKILLS}/research-report/outline.md"
 
 
 async def first_prompt(work: Work) -> tuple[str, str]:
     """The system prompt, and the goal with what the leader needs to plan it."""
-    round = work.round
-    goal = truncate_with_pointer(work, round.goal, work.model.max_input_tokens // 3)
-    earlier = ("Earlier rounds", _earlier_rounds(work.board.past, allowance(work, 3000)))
-    if work.model.small:
-        rules = await text_at(work, _OUTLINE) or "You plan a document."
-        system = sections(rules.strip(), "用中文写。" * is_chinese(round.goal), await team_memory(work))
-        subjects = "\n".join(f"- {subject}" for subject in await subjects_of(work))
-        # The topics stand under no heading: a small model would take that for one of its sections.
-        return system, sections(earlier, subjects and f"We have material on these topics:\n{subjects}", goal)
-    skills = list_skills(await skills_in(work.files, SHARED_SKILLS), round.goal, allowance(work, 600))
+    round, goal = work.round, show_goal(work)
+    skills = list_skills(await skills_in(work.files, SHARED_SKILLS), round.goal, work.allowance(600))
     system = sections(prompt("leader", PROMPTS), ground_rules(work), await team_memory(work), ("Skills", skills))
     followed = (await load_team_skill(work.files, round.bound.skill)).text if round.bound else ""
     return system, sections(
         ("Members", _roster(work)),
         ("Teammates' tools", _tools(work)),
         ("Sources that teammates can search", await _sources(work)),
-        earlier,
+        earlier_rounds(work),
         ("Files in the workspace", _files(work)),
-        ("Background", clip(round.start.background, allowance(work, 3000))),
+        ("Background", clip(round.start.background, work.allowance(3000))),
         ("The skill to follow", truncate_with_pointer(work, followed, work.model.max_input_tokens // 4)),
         ("Goal", goal),
     )
+
+
+async def single_agent_prompt(work: Work) -> str:
+    """Return the system prompt of the agent that works without a team."""
+    goal = work.round.goal
+    skills = [skill for skill in await skills_in(work.files, SHARED_SKILLS) if not skill.for_leader]
+    return sections(
+        prompt("solo", PROMPTS),
+        ground_rules(work),
+        ("Skills", list_skills(skills, goal, work.allowance(600))),
+        await identity(work, goal),
+        ("Background", work.round.start.background),
+    )
+
+
+def show_goal(work: Work) -> str:
+    return truncate_with_pointer(work, work.round.goal, work.model.max_input_tokens // 3)
 
 
 def _roster(work: Work) -> str:
@@ -83,17 +89,18 @@ def _named(work: Work, tools: Sequence[str]) -> str:
     return ", ".join(map(named, tools))
 
 
-def _earlier_rounds(past: list[PastRound], tokens: int) -> str:
-    """The latest ones, the last at greatest length."""
+def earlier_rounds(work: Work) -> tuple[str, str]:
+    """Return a section on the latest rounds. The more recent a round is, the more of it is shown."""
+    tokens = work.allowance(3000)
     shown_rounds: list[str] = []
-    for round in reversed(past):
+    for round in reversed(work.board.past):
         text = f"Round {round.number} ({round.status}): {clip(round.goal, tokens // 6)}"
         text += f"\nAnswer: {clip(round.answer, tokens // 3)}"
         text += f"\nFiles: {clip(', '.join(round.artifacts), 100)}" if round.artifacts else ""
         shown_rounds.append(text)
         if (tokens := tokens - count_tokens(text)) < 150:
             break
-    return "\n\n".join(reversed(shown_rounds))
+    return "Earlier rounds", "\n\n".join(reversed(shown_rounds))
 
 
 def _some(names: list[str], tokens: int) -> str:
@@ -103,28 +110,14 @@ def _some(names: list[str], tokens: int) -> str:
 
 def _files(work: Work) -> str:
     newest = sorted(work.files.below(SHARED), key=attrgetter("position"), reverse=True)
-    return _some([display_path(v.path) for v in newest if not v.path.startswith(SHARED_SKILLS)], allowance(work, 400))
+    return _some([display_path(v.path) for v in newest if not v.path.startswith(SHARED_SKILLS)], work.allowance(400))
 
 
 async def _sources(work: Work) -> str:
     names = [origin for origin, source in (await work.runtime.library.manifest()).items() if source.document]
-    return _some(["the web"] * work.board.setup.web + names, allowance(work, 400))
-
-
-async def subjects_of(work: Work) -> dict[str, bool]:
-    """A small model cannot look for itself, so it is told the documents' titles, and the headings nearest the goal.
-
-    The value says whether a subject is a heading, or only the first words of a text.
-    """
-    library = work.runtime.library
-    nearest = [(found.document, found.number) for found in await library.search(work.round.goal, 4)]
-    documents = [source.document for source in (await library.manifest()).values() if source.document][:20]
-    subjects: dict[str, bool] = {}
-    for document, number in [*nearest, *((document, 0) for document in documents)]:
-        locator, text = (await library.passages(document))[number]
-        has_heading = bool(locator) and not locator.startswith(("page ", "slide ", "sheet "))
-        subjects[clip(locator if has_heading else " ".join(text.split()), 20)] = has_heading
-    return dict(list(subjects.items())[:20])
+    if work.board.setup.web:
+        names.insert(0, "the web")
+    return _some(names, work.allowance(400))
 
 
 def _standing(task: TaskState, tokens: int) -> str:
@@ -134,7 +127,8 @@ def _standing(task: TaskState, tokens: int) -> str:
     return f"- {task.id}: NOT DONE ({task.status}). {cause}".strip()
 
 
-def show_news(work: Work, notices: list[Notice]) -> str:
+def show_news(work: Work, notices: list[Notice], results: Callable[[Work], str]) -> str:
+    """Put the leader's notices into words. `results` words the notice that all tasks have settled."""
     round, parts = work.round, []
     for notice in notices:
         if notice.kind == "message":
@@ -152,25 +146,21 @@ def show_news(work: Work, notices: list[Notice]) -> str:
                 + "If the goal cannot be met without it, call fail_round."
             )
         else:
-            parts.append(_settled(work))
-    if round.active and any(notice.sender == "user" for notice in notices):
+            parts.append(results(work))
+    if round.active and any(notice.sender == USER for notice in notices):
         parts.append(
             f"The tasks now:\n{_open_tasks(work)}\nPass on what matters with send_message, or change the plan."
         )
     return "\n\n".join(parts)
 
 
-def _settled(work: Work) -> str:
+def show_results(work: Work) -> str:
     round = work.round
     tasks = sorted(round.tasks.values(), key=lambda task: task.status == "done")
-    share = max(30, allowance(work, 12_000) // max(1, len(tasks)))
+    share = max(30, work.allowance(12_000) // max(1, len(tasks)))
     results = truncate_with_pointer(
-        work, "\n".join(_standing(task, min(share, 1000)) for task in tasks), max(600, allowance(work, 12_000))
+        work, "\n".join(_standing(task, min(share, 1000)) for task in tasks), max(600, work.allowance(12_000))
     )
-    if work.model.small:
-        return sections(
-            *(clip(task.summary or retry_note(task), 80) for task in tasks[:20]), prompt("small_summary", PROMPTS)
-        )
     closing = "Your answer also becomes the report's summary: give the main findings." if round.report else ""
     return sections(
         f"All tasks have settled.\n{results}", ("What the user has said since", show_corrections(round)), closing
@@ -185,7 +175,7 @@ def _open_tasks(work: Work) -> str:
     tasks = work.round.tasks.values()
     counts = ", ".join(f"{count} {status}" for status, count in Counter(task.status for task in tasks).items())
     lines = [f"- {t.id} ({t.status}, {t.member or 'anyone'}): {t.spec.title}" for t in tasks if t.status != "done"]
-    return clip("\n".join([counts, *lines]), allowance(work, 1500))
+    return clip("\n".join([counts, *lines]), work.allowance(1500))
 
 
 async def recap(work: Work) -> str:

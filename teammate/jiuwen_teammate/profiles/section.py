@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from jiuwen_bus.board.state import Version
 from jiuwen_bus.types import PassageRef, Task
 from jiuwen_teammate.agent.steps import History, InputStep
-from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, final_tool
+from jiuwen_teammate.agent.tool import Final, Tool, TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.claims import check
 from jiuwen_teammate.citations.support import is_supported, prose_of, sentences_of, support
@@ -18,6 +18,7 @@ from jiuwen_teammate.retrieval.passage import Evidence
 from jiuwen_teammate.text.tokens import count_tokens
 from jiuwen_teammate.tools.completion import complete
 from jiuwen_teammate.tools.files import store
+from jiuwen_teammate.tools.registry import builtin
 
 _PASSAGES = 2
 
@@ -54,7 +55,7 @@ def _cited(sentence: str, named: str, ledger: Mapping[int, Evidence]) -> str | N
     return cited if is_supported(sentence, passage.text) and not check(cited, ledger, ()) else None
 
 
-@final_tool
+@builtin(ends_turn=True, reserved=False)
 async def write_section(work: Work, paragraphs: list[Paragraph]) -> str:
     """Write two paragraphs. Each explains one passage to the reader, in two or three sentences."""
     assert work.task

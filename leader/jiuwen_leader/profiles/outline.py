@@ -3,13 +3,14 @@
 from pydantic import BaseModel, Field
 
 from jiuwen_bus.types import Report, Task
-from jiuwen_leader.leader.prompt import subjects_of
-from jiuwen_leader.leader.tools import adopt
+from jiuwen_leader.adoption import adopt
 from jiuwen_leader.plan import Recruit
-from jiuwen_teammate.agent.tool import Tool, TryAgain, final_tool
+from jiuwen_teammate.agent.tool import Tool, TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.text.language import is_chinese
+from jiuwen_teammate.text.tokens import clip
+from jiuwen_teammate.tools.registry import builtin
 
 _ENOUGH_HEADINGS = 6
 
@@ -18,7 +19,7 @@ class Section(BaseModel):
     heading: str = Field(min_length=1, max_length=70)
 
 
-@final_tool
+@builtin(ends_turn=True, reserved=False)
 async def outline(work: Work, title: str, sections: list[Section]) -> str:
     """Give the title, and three or four sections."""
     headings = list({s.heading.strip(" #.").casefold(): s.heading.strip(" #.") for s in sections}.values())
@@ -34,6 +35,22 @@ async def outline(work: Work, title: str, sections: list[Section]) -> str:
     report = Report(title=title, path=f"artifacts/reports/{name}.md", sections=[task.outputs[0] for task in tasks])
     recruits = [] if work.board.members else [Recruit(name="writer", role="Writes sections from the sources", tools=[])]
     return await adopt(work, recruits, tasks, [], report, None)
+
+
+async def subjects_of(work: Work) -> dict[str, bool]:
+    """A small model cannot look for itself, so it is told the documents' titles, and the headings nearest the goal.
+
+    The value says whether a subject is a heading, or only the first words of a text.
+    """
+    library = work.runtime.library
+    nearest = [(found.document, found.number) for found in await library.search(work.round.goal, 4)]
+    documents = [source.document for source in (await library.manifest()).values() if source.document][:20]
+    subjects: dict[str, bool] = {}
+    for document, number in [*nearest, *((document, 0) for document in documents)]:
+        locator, text = (await library.passages(document))[number]
+        has_heading = bool(locator) and not locator.startswith(("page ", "slide ", "sheet "))
+        subjects[clip(locator if has_heading else " ".join(text.split()), 20)] = has_heading
+    return dict(list(subjects.items())[:20])
 
 
 async def outline_tool(work: Work) -> Tool:

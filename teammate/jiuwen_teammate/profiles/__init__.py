@@ -1,0 +1,1 @@
+"""How a teammate is prompted and equipped, by the kind of model that it runs on."""
