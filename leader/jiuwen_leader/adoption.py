@@ -1,7 +1,7 @@
 """Adopting a plan that the leader's model proposes: it is checked, approved if need be, and committed."""
 
 from jiuwen_bus.events import PlanUpdated
-from jiuwen_bus.types import USER, Report, Task
+from jiuwen_bus.types import LEADER, USER, Report, Task
 from jiuwen_leader.plan import BadPlan, Recruit, check_plan, describe_plan
 from jiuwen_leader.roster import create_member_dirs
 from jiuwen_leader.team_skills import load_team_skill
@@ -38,11 +38,11 @@ async def adopt(
     if work.idempotency_key not in work.board.seen:
         event = planned()
         if round.start.review_plan:
-            verdict = await work.ask(USER, f"The plan:\n{describe_plan(event)}", approval=True)
+            verdict = await work.ask(USER, describe_plan(event, work.voice), approval=True)
             if not verdict.approved:
                 raise TryAgain(f"The user did not approve the plan, so nothing of it was kept. {verdict.text}".strip())
         if followed and not round.bound:
-            await work.live.commit(followed.bound.model_copy(update={"expects": work.fence}))
+            await work.live.commit(followed.bound.model_copy(update={"expects": work.fence, "actor": LEADER}))
         await create_member_dirs(work.files, event.members, followed.instructions if followed else None)
         await work.commit_once(planned)
     return Final("The plan is accepted. You will be called when you are needed.")

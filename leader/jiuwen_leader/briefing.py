@@ -1,4 +1,4 @@
-"""What the leader is told."""
+"""What the leader and the single agent are told."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ from jiuwen_teammate.workspace.paths import SHARED, display_path
 
 
 async def first_prompt(work: Work) -> tuple[str, str]:
-    """The system prompt, and the goal with what the leader needs to plan it."""
+    """Return the system prompt, and the goal with what the leader needs to plan it."""
     round, goal = work.round, show_goal(work)
     skills = list_skills(await skills_in(work.files, SHARED_SKILLS), round.goal, work.allowance(600))
     system = sections(prompt("leader", PROMPTS), ground_rules(work), await team_memory(work), ("Skills", skills))
@@ -62,24 +62,24 @@ def show_goal(work: Work) -> str:
 
 def _roster(work: Work) -> str:
     return "\n".join(
-        f"- {member.name}: {clip(member.role, 100)} (extra tools: {_named(work, member.tools) or 'none'})"
+        f"- {member.name}: {clip(member.role, 100)} (extra tools: {_show_tools(work, member.tools) or 'none'})"
         for member in work.board.members.values()
     )
 
 
 def _tools(work: Work) -> str:
-    """So that the leader plans nothing that nobody can do."""
+    """Describe what teammates can do, so that the leader plans nothing that nobody can do."""
     usual = "All can read and write workspace files, search any sources and draw charts."
     usual += " Anything else, such as running a command, takes an extra tool."
     if not (grantable := work.board.setup.tools):
         return f"{usual} You have none to grant."
     return (
-        f"{usual} You can grant: {_named(work, grantable)}. A recruit gets all of these unless you list fewer. "
+        f"{usual} You can grant: {_show_tools(work, grantable)}. A recruit gets all of these unless you list fewer. "
         "To change an existing member's, put it in `members` with `tools`."
     )
 
 
-def _named(work: Work, tools: Sequence[str]) -> str:
+def _show_tools(work: Work, tools: Sequence[str]) -> str:
     def named(tool: str) -> str:
         notes = ["commands in a copy of the workspace; files last, git commits do not"] if tool == SHELL else []
         if approver := work.board.setup.approvals.get(tool):
@@ -103,24 +103,27 @@ def earlier_rounds(work: Work) -> tuple[str, str]:
     return "Earlier rounds", "\n\n".join(reversed(shown_rounds))
 
 
-def _some(names: list[str], tokens: int) -> str:
+def _list_names(names: list[str], tokens: int) -> str:
+    """List as many names as fit, and say how many there are if some are left out."""
     listing = clip(", ".join(names[:tokens]), tokens)
     return f"{listing} ({len(names)} in all)" if listing.endswith("…") else listing
 
 
 def _files(work: Work) -> str:
     newest = sorted(work.files.below(SHARED), key=attrgetter("position"), reverse=True)
-    return _some([display_path(v.path) for v in newest if not v.path.startswith(SHARED_SKILLS)], work.allowance(400))
+    return _list_names(
+        [display_path(v.path) for v in newest if not v.path.startswith(SHARED_SKILLS)], work.allowance(400)
+    )
 
 
 async def _sources(work: Work) -> str:
     names = [origin for origin, source in (await work.runtime.library.manifest()).items() if source.document]
     if work.board.setup.web:
         names.insert(0, "the web")
-    return _some(names, work.allowance(400))
+    return _list_names(names, work.allowance(400))
 
 
-def _standing(task: TaskState, tokens: int) -> str:
+def _show_outcome(task: TaskState, tokens: int) -> str:
     if task.status == "done":
         return show_result(task, tokens)
     cause = "a task that it depends on failed" if task.status == "blocked" else clip(retry_note(task), 200)
@@ -138,7 +141,7 @@ def show_news(work: Work, notices: list[Notice], results: Callable[[Work], str])
             wanted = "approval" if asked.approval else "answer"
             parts.append(f"Task {asked.task} ({asked.sender}) waits for your {wanted}: {asked.text}")
         elif notice.kind == "failure":
-            waiting = _some(round.downstream(notice.about), 100)
+            waiting = _list_names(round.downstream(notice.about), 100)
             parts.append(
                 f"Task {notice.about} failed for good: {notice.text}\n"
                 + (f"These wait for it: {waiting}. " if waiting else "")
@@ -159,7 +162,7 @@ def show_results(work: Work) -> str:
     tasks = sorted(round.tasks.values(), key=lambda task: task.status == "done")
     share = max(30, work.allowance(12_000) // max(1, len(tasks)))
     results = truncate_with_pointer(
-        work, "\n".join(_standing(task, min(share, 1000)) for task in tasks), max(600, work.allowance(12_000))
+        work, "\n".join(_show_outcome(task, min(share, 1000)) for task in tasks), max(600, work.allowance(12_000))
     )
     closing = "Your answer also becomes the report's summary: give the main findings." if round.report else ""
     return sections(
@@ -179,4 +182,5 @@ def _open_tasks(work: Work) -> str:
 
 
 async def recap(work: Work) -> str:
+    """Return what the leader must still know after its history is compacted."""
     return sections(("Members", _roster(work)), ("Tasks", _open_tasks(work)))

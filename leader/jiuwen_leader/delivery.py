@@ -7,16 +7,16 @@ from contextlib import suppress
 
 from jiuwen_bus.board.state import Round, TaskState, Version
 from jiuwen_bus.events import Ending, RoundEnded
-from jiuwen_bus.types import LEADER, USER, name_key
+from jiuwen_bus.phrases import Phrase, Voice
+from jiuwen_bus.types import LEADER, SYSTEM, USER, name_key
 from jiuwen_leader.memory_extractor import round_summary
 from jiuwen_leader.progress import artifacts_of, missing_tasks, progress_so_far
-from jiuwen_leader.report import WORDS, assemble
+from jiuwen_leader.report import assemble
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.numbering import cited_ids, count_unverified, number
 from jiuwen_teammate.citations.verification import is_prose, verify
-from jiuwen_teammate.task.prompt import retry_note
 from jiuwen_teammate.text.decoding import plain_lines
-from jiuwen_teammate.text.language import is_chinese, length_of
+from jiuwen_teammate.text.language import is_chinese, length_of, voice_of
 from jiuwen_teammate.text.tokens import clip
 from jiuwen_teammate.tools.files import text_of
 from jiuwen_teammate.workspace.paths import FileRefused, display_path, locate
@@ -30,36 +30,44 @@ async def deliver(
 ) -> None:
     """End the round with this answer, unless news for the leader comes first. `lacking` makes it a partial one."""
     if lacking is not None:
-        answer = f"{answer}\n\n{WORDS['partial'][is_chinese(work.round.goal)]} {lacking}"
+        answer = f"{answer}\n\n{work.voice('deliverable.partial')} {lacking}"
     answer = (await verify(work, {"your answer": answer})).get("your answer", answer)
-    status: Ending = "partial" if lacking else _what_is_left(work.round) if missing_tasks(work.round) else "done"
-    await _end(work, answer, answer, status, lambda: bool(work.round.active) or overtaken())
+    status: Ending = "done"
+    if lacking:
+        status = "partial"
+    elif missing_tasks(work.round):
+        status = _status_if_incomplete(work.round)
+    await _end(work, answer, answer, status, lambda: bool(work.round.active) or overtaken(), actor=work.member)
 
 
 async def deliver_failure(work: Work, reason: str, overtaken: Callable[[], bool]) -> None:
     """End the round as failed, on the leader's word. Tasks that are still open are cancelled."""
     reason = (await verify(work, {"": reason}, last_try=True)).get("", reason)
-    await _end(work, reason, "", "failed", overtaken)
+    await _end(work, reason, "", "failed", overtaken, actor=work.member)
 
 
-async def deliver_without_leader(work: Work, cause: str) -> None:
+async def deliver_without_leader(work: Work, cause: Phrase) -> None:
+    """End the round with what its tasks have achieved, when the leader cannot give an answer."""
     so_far = progress_so_far(work.round)
     so_far = (await verify(work, {"": so_far}, last_try=True)).get("", so_far)
-    answer = f"No answer could be given: {cause}\n\n{so_far}".strip()
-    await _end(work, answer, "", _what_is_left(work.round), lambda: bool(work.round.active))
+    answer = f"{work.voice('deliverable.no_answer', cause=cause)}\n\n{so_far}".strip()
+    await _end(work, answer, "", _status_if_incomplete(work.round), lambda: bool(work.round.active), actor=SYSTEM)
 
 
-def _what_is_left(round: Round) -> Ending:
+def _status_if_incomplete(round: Round) -> Ending:
     return "partial" if any(task.status == "done" for task in round.tasks.values()) else "failed"
 
 
-async def _end(work: Work, answer: str, summary: str, status: Ending, overtaken: Callable[[], bool]) -> None:
-    round, chinese = work.round, is_chinese(work.round.goal)
+async def _end(
+    work: Work, answer: str, summary: str, status: Ending, overtaken: Callable[[], bool], *, actor: str
+) -> None:
+    """Finish the documents and commit the round's end, unless `overtaken` says that news has come first."""
+    round, voice = work.round, work.voice
     if missing := missing_tasks(round):
-        lines = [f"- {t.id} ({t.spec.title}): {_why_missing(t)}" for t in missing]
-        verdict = WORDS["partial"][chinese]
+        lines = [f"- {t.id} ({t.spec.title}): {_why_missing(t, voice)}" for t in missing]
+        verdict = voice("deliverable.partial")
         verdict = verdict if status == "partial" and verdict not in answer else ""
-        heading = f"{verdict} {WORDS['not done'][chinese]}".strip()
+        heading = f"{verdict} {voice('deliverable.not_done')}".strip()
         answer = f"{answer}\n\n{heading}\n{clip(chr(10).join(lines), 2000)}"
     if round.report:
         await _assemble_report(work, summary)
@@ -73,6 +81,7 @@ async def _end(work: Work, answer: str, summary: str, status: Ending, overtaken:
         work.live.require(work.fence)
         ended = RoundEnded(
             expects=work.fence | work.board.expect("inbox:", "plan"),
+            actor=actor,
             status=status,
             answer=answer,
             artifacts=artifacts,
@@ -82,12 +91,14 @@ async def _end(work: Work, answer: str, summary: str, status: Ending, overtaken:
         await work.live.commit(ended.model_copy(update={"id": work.idempotency_key or ended.id}))
 
 
-def _why_missing(task: TaskState) -> str:
-    return retry_note(task) if task.status == "failed" else "cancelled"
+def _why_missing(task: TaskState, voice: Voice) -> str:
+    if task.status == "failed" and task.retry_cause:
+        return voice.say(task.retry_cause.detail).strip()
+    return voice("deliverable.cancelled")
 
 
 def _the_report(round: Round) -> str | None:
-    """The assembled document, or else the one report file that the plan leads up to."""
+    """Return the path of the assembled document, or else of the one report file that the plan leads up to."""
     if round.report:
         return round.report.path
     last = (task for task in round.tasks.values() if task.id not in round.dependents)
@@ -107,14 +118,14 @@ async def _assemble_report(work: Work, summary: str) -> None:
         heading = tasks[0].spec.title if tasks else posixpath.splitext(posixpath.basename(path))[0]
         text = None
         with suppress(FileRefused):
-            text = _moved(work, await text_of(work, version), path, report.path) if accepted else None
+            text = _relink_pictures(work, await text_of(work, version), path, report.path) if accepted else None
         parts.append((heading, text))
     if any(text for _, text in parts):
-        text = assemble(report.title, summary, parts, is_chinese(round.goal))
+        text = assemble(report.title, summary, parts, work.voice)
         await work.files.put(locate(report.path), text.encode(), LEADER, work.fence)
 
 
-def _moved(work: Work, text: str, written_at: str, shown_at: str) -> str:
+def _relink_pictures(work: Work, text: str, written_at: str, shown_at: str) -> str:
     """Make pictures' paths relative to the document that shows them. Models give them from the workspace's root."""
 
     def repoint(image: re.Match[str]) -> str:
@@ -141,11 +152,11 @@ async def _finish_document(work: Work, path: str, is_report: bool) -> int:
 
     async def finished(version: Version | None) -> bytes:
         nonlocal text
-        text = _moved(work, await text_of(work, version), path, path)
+        text = _relink_pictures(work, await text_of(work, version), path, path)
         if (author := round.tasks.get(version.task or "") if version else None) and author.status != "done":
             text = (await verify(work, {path: text}, last_try=True)).get(path, text)
         if is_report and not cited_ids(text) and (round.searched or round.report or length_of(text) > _REPORT_LENGTH):
-            note = WORDS["no evidence" if round.searched else "no sources"][is_chinese(text)]
+            note = voice_of(text)("deliverable.no_evidence" if round.searched else "deliverable.no_sources")
             text = text if note in text else f"{text.rstrip()}\n\n> {note}\n"
         text = plain_lines(await _numbered(work, text))
         return await work.files.edited(lambda _: text, version)

@@ -10,7 +10,8 @@ from jiuwen_bus.board.board import file_key
 from jiuwen_bus.board.state import Round, Setback, Version
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import MemoryExtracted
-from jiuwen_bus.types import Fence
+from jiuwen_bus.phrases import phrase
+from jiuwen_bus.types import SYSTEM, Fence
 from jiuwen_leader.briefing import show_corrections
 from jiuwen_leader.profiles.choice import leader_profile
 from jiuwen_leader.prompts import PROMPTS
@@ -43,7 +44,7 @@ class NewEntry(BaseModel):
 
 
 def round_summary(round: Round, status: str, answer: str) -> str:
-    """The record of a round. It holds what agents and the user said, and no text of a source."""
+    """Sum a round up for the extractor. It holds what agents and the user said, and no text of a source."""
     share = max(20, 2500 // max(1, len(round.tasks)))
     tasks = [
         f"- {t.id} ({t.member}, {t.status}): {t.spec.title}. {clip(t.summary, min(share, 300))}"
@@ -67,12 +68,12 @@ def _show_setback(setback: Setback) -> str:
 
 
 async def remember(runtime: Runtime, fence: Fence) -> None:
-    """Extract from each round that is still owed. A failure changes nothing, and waits for the team's next run."""
+    """Add each round that is not yet in the memory. A failure changes nothing, and is tried again on the next run."""
     for digest, round in list(runtime.live.board.unremembered.items()):
         try:
             await _extract(runtime, fence, digest, round)
         except (AgentStuck, RequestFailed, TeamError, BudgetSpent, FileRefused) as error:
-            logger.warning("Round %d is not in the team's memory yet, and is tried again next time: %s", round, error)
+            logger.warning(phrase("leading.memory_postponed", round=round, cause=error))
 
 
 async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> None:
@@ -83,8 +84,8 @@ async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> N
         if not history.resting:
             break
     else:
-        logger.warning("Round %d is left out of the team's memory after %d tries.", round, MAX_TRIES)
-        await runtime.live.commit(done())
+        logger.warning(phrase("leading.memory_given_up", round=round, tries=MAX_TRIES))
+        await runtime.live.commit(done(actor=SYSTEM))
         return
     model = await runtime.model_of(EXTRACTOR)
     profile = leader_profile(model)
@@ -95,11 +96,11 @@ async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> N
 
     async def update(work: Work, arguments: Json) -> str:
         await _apply(work, round, **_UPDATE.bind(arguments))
-        await work.live.commit(done())
+        await work.live.commit(done(actor=EXTRACTOR))
         return Final("The memory is updated.")
 
     async def nothing_to_keep(work: Work, text: str) -> None:
-        await work.live.commit(done())
+        await work.live.commit(done(actor=EXTRACTOR))
 
     if not history.steps:
         summary = (await runtime.live.log.get_blob(digest)).decode()
@@ -117,7 +118,7 @@ async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> N
 
 
 async def _apply(work: Work, round: int, add: list[NewEntry] | None = None, remove: list[str] | None = None) -> None:
-    """What a person added, changed or forgot while the model was thinking stands."""
+    """Write the model's changes, but for entries that a person added, changed or forgot while it was thinking."""
 
     def changed(touched: set[memory.Entry], text: str) -> str:
         entries, keys = memory.parse(text), {entry.key for entry in touched}
@@ -140,7 +141,7 @@ async def _apply(work: Work, round: int, add: list[NewEntry] | None = None, remo
 
 
 async def _touched(work: Work) -> set[memory.Entry]:
-    """The entries that have come, changed or gone since the extractor was shown the memory."""
+    """Return the entries that were added, changed or removed since the extractor was shown the memory."""
     shown = work.history.read.get(file_key(TEAM_MEMORY), work.board.version(file_key(TEAM_MEMORY)))
     states: list[set[memory.Entry]] = []
     async for version in work.files.history(TEAM_MEMORY):

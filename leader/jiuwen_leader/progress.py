@@ -3,12 +3,13 @@
 from jiuwen_bus.board.board import Board
 from jiuwen_bus.board.state import Round, TaskState
 from jiuwen_bus.types import name_key
+from jiuwen_teammate.text.language import voice_of
 from jiuwen_teammate.text.tokens import clip
 from jiuwen_teammate.workspace.paths import SHARED, display_path
 
 
 def missing_tasks(round: Round) -> list[TaskState]:
-    """Those that failed or never could start, unless other tasks left the same files in their place."""
+    """Return the tasks that failed or could never start, unless other tasks wrote the same files instead."""
 
     def left_by_another(task: TaskState, path: str) -> bool:
         others = (round.tasks[name] for name in round.declared[name_key(path)])
@@ -23,7 +24,7 @@ def missing_tasks(round: Round) -> list[TaskState]:
 
 
 def artifacts_of(board: Board) -> list[str]:
-    """What the round wrote in the shared workspace. A report stands first, and for its sections."""
+    """Return what the round wrote in the shared workspace. A report comes first, and replaces its sections."""
     round, report = board.current, board.current.report
     paths = [
         display_path(path)
@@ -37,5 +38,9 @@ def artifacts_of(board: Board) -> list[str]:
 
 
 def progress_so_far(round: Round) -> str:
+    """Say how many tasks are done, with their summaries, in the round's language."""
+    if not round.tasks:
+        return ""
     done = [f"- {task.id}: {clip(task.summary, 200)}" for task in round.tasks.values() if task.status == "done"]
-    return clip("\n".join([f"{len(done)} of {len(round.tasks)} tasks are done.", *done]), 4000) if round.tasks else ""
+    count = voice_of(round.goal)("deliverable.progress", done=len(done), total=len(round.tasks))
+    return clip("\n".join([count, *done]), 4000)

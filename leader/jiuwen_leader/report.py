@@ -4,38 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from jiuwen_bus.phrases import Voice
 from jiuwen_teammate.citations.prose import missing_fence, without_code
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*?)[ \t#]*$")
 _LABEL = re.compile(r"\s*\[S\d+\]")
 
-WORDS = {
-    "summary": ("Summary", "摘要"),
-    "contents": ("Contents", "目录"),
-    "missing": ("This section is missing: its task was not done.", "本节缺失：相应任务未完成。"),
-    "incomplete": ("This report is incomplete (partial). Missing: ", "本报告不完整（partial）。缺少："),
-    "partial": ("The result is partial.", "结果不完整（partial）。"),
-    "not done": ("Not done:", "未完成："),
-    "no evidence": (
-        "No evidence was found in the sources, or none was cited. This report rests on the model's own knowledge.",
-        "未在资料中找到或引用任何证据，本报告依据的是模型自身的知识。",
-    ),
-    "no sources": (
-        "This report cites no sources. It rests on the model's own knowledge.",
-        "本报告未引用任何资料，依据的是模型自身的知识。",
-    ),
-}
 
-
-def assemble(title: str, summary: str, parts: Sequence[tuple[str, str | None]], chinese: bool) -> str:
-    """`parts` holds each section's fallback heading, and its text, or None if it was not written."""
-    bodies = [_at_level(text or f"_{WORDS['missing'][chinese]}_", 2, heading) for heading, text in parts]
+def assemble(title: str, summary: str, parts: Sequence[tuple[str, str | None]], voice: Voice) -> str:
+    """Return the whole report. `parts` holds each section's fallback heading and its text, None if not written."""
+    placeholder = f"_{voice('deliverable.missing_section')}_"
+    bodies = [_at_level(text or placeholder, 2, heading) for heading, text in parts]
     front = [f"# {title}"]
     if missing := [heading for heading, text in parts if text is None]:
-        front.append(f"> {WORDS['incomplete'][chinese]}{', '.join(missing)}")
+        front.append(f"> {voice('deliverable.incomplete', headings=missing)}")
     if summary:
-        front += [f"## {WORDS['summary'][chinese]}", _at_level(summary, 3, None)]
-    front.append(f"## {WORDS['contents'][chinese]}")
+        front += [f"## {voice('deliverable.summary')}", _at_level(summary, 3, None)]
+    front.append(f"## {voice('deliverable.contents')}")
     taken = Counter(slug(text) for _, _, text in _headings("\n\n".join(front)))
     contents = []
     for _, level, text in _headings("\n\n".join(bodies)):
@@ -48,11 +33,12 @@ def assemble(title: str, summary: str, parts: Sequence[tuple[str, str | None]], 
 
 
 def slug(heading: str) -> str:
+    """Return the anchor by which a link reaches a heading."""
     return re.sub(r"[^\w\- ]", "", heading.strip().lower()).replace(" ", "-")
 
 
 def _headings(text: str) -> list[tuple[int, int, str]]:
-    """The line, level and text of each heading outside code."""
+    """Return the line, level and text of each heading outside code."""
     lines = enumerate(zip(text.split("\n"), without_code(text).split("\n"), strict=True))
     found = ((number, _HEADING.match(line)) for number, (line, prose) in lines if _HEADING.match(prose))
     return [(number, len(heading[1]), _LABEL.sub("", heading[2])) for number, heading in found if heading]
@@ -63,7 +49,12 @@ def _at_level(text: str, top: int, fallback: str | None) -> str:
     text = text.strip()
     lines, headings, fence = text.split("\n"), _headings(text), missing_fence(text)
     needs_heading = fallback is not None and not (headings and headings[0][0] == 0)
-    shift = top + needs_heading - min((level for _, level, _ in headings), default=0)
+    highest = min((level for _, level, _ in headings), default=0)
+    shift = (top + 1 if needs_heading else top) - highest
     for number, level, words in headings:
         lines[number] = f"{'#' * min(6, level + shift)} {words}"
-    return "\n".join([f"{'#' * top} {fallback}", ""] * needs_heading + lines + [fence] * bool(fence))
+    if needs_heading:
+        lines = [f"{'#' * top} {fallback}", "", *lines]
+    if fence:
+        lines.append(fence)
+    return "\n".join(lines)

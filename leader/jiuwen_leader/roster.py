@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
 from jiuwen_bus.errors import UsageError
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_bus.types import LEADER, USER, MemberProfile, name_key
-from jiuwen_teammate.skills import front_matter
+from jiuwen_teammate.skills import DefinitionError, front_matter
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, FileRefused, member_dir, name_fault
 from jiuwen_teammate.workspace.template import agent_file
@@ -17,31 +18,36 @@ _KEYS = ("role", "description", "model", "effort", "tools")
 _AGENT_FILE = re.compile(rf"{MEMBERS}/([^/]+)_workspace/AGENT\.md", re.I)
 
 
-def member_name_fault(name: str) -> str | None:
+def member_name_fault(name: str) -> Phrase | None:
+    """Say why a member cannot have this name, if it cannot."""
     if name_key(name) in (LEADER, USER, EXTRACTOR, "all"):
-        return "that name is reserved"
+        return phrase("definition.reserved_name")
     if not name.strip(". ") or name != name.strip():
-        return "it is empty, or begins or ends with a space"
-    return "it is too long" if len(name) > 50 else name_fault(f"{name}_workspace")
+        return phrase("definition.blank_name")
+    return phrase("file_path.long_name") if len(name) > 50 else name_fault(f"{name}_workspace")
 
 
 def listed(value: object) -> tuple[str, ...]:
-    """A YAML list, or names with commas between them."""
+    """Return the names in a YAML list, or in a text with commas between them."""
     items = value if isinstance(value, list) else re.split("[,，]", str(value or ""))
     return tuple(name for item in items if (name := str(item).strip()))
 
 
 def _check_keys(keys: Collection[str]) -> None:
-    """Other programs' keys may stand in the file. One that is nearly ours is a slip."""
+    """Refuse a key that is nearly one of ours, as a typo. Any other may belong to another program."""
     for key in keys:
         if key not in _KEYS and (near := get_close_matches(key, _KEYS, 1, 0.75)):
-            raise ValueError(f"unknown key `{key}`. The nearest known key is `{near[0]}`.")
+            raise DefinitionError("definition.unknown_key", key=key, nearest=near[0])
 
 
 async def gather_roster(
     files: Files, configured: Collection[MemberProfile], grantable: Collection[str]
 ) -> list[MemberProfile]:
-    """The settings overrule AGENT.md. A recruit keeps only those tools that the leader may still grant."""
+    """Return the team's members.
+
+    The settings overrule AGENT.md. A recruit of an earlier round keeps only those tools that the leader may still
+    grant.
+    """
     roster = {
         name_key(name): MemberProfile(name=name, role=known.role, tools=tuple(t for t in known.tools if t in grantable))
         for name, known in files.live.board.members.items()
@@ -52,7 +58,7 @@ async def gather_roster(
                 fields, body = front_matter(await files.text(version))
                 _check_keys(fields)
             except (ValueError, FileRefused) as error:
-                raise UsageError(f"Cannot read {version.path}: {error}") from None
+                raise UsageError("definition.unreadable", path=version.path, cause=error) from None
             known = roster.get(name_key(found[1]))
             summary = next((line.strip() for line in body.splitlines() if line.strip(" ")[:1] not in "#"), "")
             roster[name_key(found[1])] = MemberProfile(

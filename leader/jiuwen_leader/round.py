@@ -15,7 +15,7 @@ from jiuwen_teammate.task.worker import Slots, Worker
 
 
 async def drive_round(runtime: Runtime, fence: Fence) -> None:
-    """Returns when the round has ended, by whoever's hand. Raises if it must pause, or the lead has passed on."""
+    """Run until the round ends, whoever ends it. Raise if it must pause, or if another process takes the lead."""
     live, round = runtime.live, runtime.live.board.current
     with suppress(ClaimLost):
         await first_of(
@@ -26,4 +26,4 @@ async def drive_round(runtime: Runtime, fence: Fence) -> None:
             keep_time(live, fence),
         )
     if not live.board.is_current(fence):
-        raise TeamError("Another process has taken the lead, and carries the round on.")
+        raise TeamError("leading.taken_over")

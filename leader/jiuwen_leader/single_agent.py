@@ -1,5 +1,6 @@
 """One agent and no team. Each message of the conversation is a round without tasks."""
 
+from jiuwen_bus.phrases import as_phrase
 from jiuwen_bus.types import LEADER, Fence
 from jiuwen_leader.briefing import show_goal
 from jiuwen_leader.delivery import deliver, deliver_without_leader
@@ -20,7 +21,10 @@ AGENT = "agent"
 
 
 def recent(exchanges: list[tuple[str, str]], tokens: int) -> list[tuple[str, str]]:
-    """The latest exchanges that fit. Old ones are dropped ten at a time, so that a provider's cache mostly holds."""
+    """Return the latest exchanges that fit.
+
+    Old ones are dropped ten at a time, so that a provider's cache mostly holds.
+    """
     start = len(exchanges)
     while start and (tokens := tokens - sum(map(count_tokens, exchanges[start - 1]))) > 0:
         start -= 1
@@ -29,6 +33,7 @@ def recent(exchanges: list[tuple[str, str]], tokens: int) -> list[tuple[str, str
 
 
 async def answer_alone(runtime: Runtime, fence: Fence) -> None:
+    """Answer the open round's message, with the earlier rounds as the conversation so far."""
     board, round = runtime.live.board, runtime.live.board.current
     history = History(runtime.live.log, leader_topic(round.number), fence["lead"])
     model = await runtime.model_of(LEADER)
@@ -54,7 +59,7 @@ async def answer_alone(runtime: Runtime, fence: Fence) -> None:
             await take_turn(Agent(work, tools, reply, inbox))
             await inbox()
     except (AgentStuck, RequestFailed) as error:
-        await deliver_without_leader(work, str(error))
+        await deliver_without_leader(work, as_phrase(error))
 
 
 async def _first_message(work: Work) -> str:

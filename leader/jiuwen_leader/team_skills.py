@@ -8,12 +8,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from jiuwen_bus.events import SkillApplied
+from jiuwen_bus.phrases import phrase
 from jiuwen_bus.types import LEADER, name_key
 from jiuwen_leader.plan import Recruit
 from jiuwen_leader.roster import listed
 from jiuwen_teammate.agent.toolbox import SHELL
 from jiuwen_teammate.prompts import sections
-from jiuwen_teammate.skills import SHARED_SKILLS, Skill, skills_in
+from jiuwen_teammate.skills import SHARED_SKILLS, DefinitionError, Skill, skills_in
 from jiuwen_teammate.text.names import match_name, no_such
 from jiuwen_teammate.workspace.files import Files
 
@@ -30,10 +31,10 @@ class TeamSkill(NamedTuple):
 
 
 async def load_team_skill(files: Files, name: str) -> TeamSkill:
-    """Raises ValueError, with the cause. A plain skill counts as one that has no roles and no limits."""
+    """Load a team skill, or raise DefinitionError. A plain skill counts as one with no roles and no limits."""
     skills = {skill.name: skill for skill in await skills_in(files, SHARED_SKILLS)}
     if not (found := match_name(name, skills)):
-        raise ValueError(no_such("skill", name, skills))
+        raise DefinitionError(no_such("skill", name, skills))
     skill = skills[found]
 
     async def read(path: str) -> str:
@@ -62,7 +63,7 @@ async def load_team_skill(files: Files, name: str) -> TeamSkill:
 
 
 def _tools(role: dict[str, object], grantable: Collection[str]) -> list[str]:
-    """JiuwenSwarm's roles list programs, such as python3 and git. Here it is the shell that runs those."""
+    """Return a role's tools. JiuwenSwarm's roles list programs such as python3 and git, which the shell runs here."""
     wanted = (name if name in grantable else SHELL for name in listed(role.get("tools")))
     return [name for name in dict.fromkeys(wanted) if name in grantable]
 
@@ -70,12 +71,15 @@ def _tools(role: dict[str, object], grantable: Collection[str]) -> list[str]:
 def _roles(skill: Skill) -> list[dict[str, object]]:
     roles = skill.fields.get("roles") or []
     if not isinstance(roles, list) or not all(isinstance(role, dict) and role.get("id") for role in roles):
-        raise ValueError(f"The `roles` of the skill {skill.name} must be a list, each with an `id`.")
+        raise DefinitionError("definition.bad_roles", skill=skill.name)
     return roles
 
 
 def read_bounds(skill: str, text: str) -> SkillApplied:
-    """Limits stand in a table or a list: `| total_token_budget | 200k |` or `total_wall_clock_budget: 1.5 h`."""
+    """Read a skill's limits from bind.md.
+
+    They stand in a table or a list: `| total_token_budget | 200k |` or `total_wall_clock_budget: 1.5 h`.
+    """
     text = unicodedata.normalize("NFKC", text)
 
     def find(key: str, units: dict[str, float], by_initial: bool = False) -> float | None:
@@ -94,7 +98,7 @@ def read_bounds(skill: str, text: str) -> SkillApplied:
             value += float(re.sub("[,_ ]", "", found[1])) * scale
             figure = figure[found.end() :] if by_initial and scale else ""
         if not value:
-            raise ValueError(f"bind.md of the skill {skill}: `{key}` needs a value such as 4, 200k tokens or 15 min.")
+            raise DefinitionError("definition.bad_limit", skill=skill, key=key)
         return value
 
     parallel, tokens = find("max_parallel_teammates", {}), find("total_token_budget", _SCALES)
@@ -109,4 +113,4 @@ def read_bounds(skill: str, text: str) -> SkillApplied:
 
 @lru_cache(maxsize=256)
 def _note_no_figure(skill: str, key: str) -> None:
-    logging.getLogger("jiuwen_team").warning("The skill %s gives no figure for `%s`: the team's own holds.", skill, key)
+    logging.getLogger("jiuwen_team").warning(phrase("definition.no_figure", skill=skill, key=key))

@@ -6,7 +6,7 @@ import time
 from jiuwen_bus.board.live import LiveBoard
 from jiuwen_bus.board.state import TIMED_SECONDS
 from jiuwen_bus.events import TimeRecorded
-from jiuwen_bus.types import Fence
+from jiuwen_bus.types import SYSTEM, Fence
 from jiuwen_teammate.budget import limits_of
 
 PERIOD = 0.5
@@ -19,13 +19,13 @@ class Stopwatch:
         self._last = time.monotonic()
 
     def lap(self) -> float:
-        """The seconds since the last call, for a caller that calls every PERIOD."""
+        """Return the seconds since the last call. The caller must call every PERIOD."""
         before, self._last = self._last, time.monotonic()
         return min(self._last - before, _LONGEST_LAP)
 
 
 async def keep_time(live: LiveBoard, fence: Fence) -> None:
-    """Runs for ever. The count is recorded every minute, when it reaches the budget, and when the clock strays."""
+    """Count the round's time for ever. It is recorded every minute, at the budget, and when the clock strays."""
     round, stopwatch = live.board.current, Stopwatch()
     worked = round.seconds(time.time())
     while True:
@@ -33,4 +33,4 @@ async def keep_time(live: LiveBoard, fence: Fence) -> None:
         worked += stopwatch.lap()
         is_due = worked - round.worked >= TIMED_SECONDS or round.worked < limits_of(live.board).minutes * 60 <= worked
         if round.open and (is_due or abs(round.seconds(time.time()) - worked) > _MAX_DRIFT):
-            await live.commit(TimeRecorded(expects=fence | live.board.expect("round"), worked=worked))
+            await live.commit(TimeRecorded(expects=fence | live.board.expect("round"), actor=SYSTEM, worked=worked))

@@ -1,4 +1,4 @@
-"""What a round may spend, and the account of what it has."""
+"""What a round may spend, and the account of what it has spent."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class BudgetSpent(PhrasedError):
 
 
 def limits_of(board: Board) -> Limits:
-    """The settings' limits, lowered to those of the round's team skill."""
+    """Return the settings' limits, lowered to those of the round's team skill."""
     limits = board.setup.limits
     if not (bound := board.round and board.round.bound):
         return limits
@@ -25,7 +25,7 @@ def limits_of(board: Board) -> Limits:
 
 
 def out_of_time(board: Board) -> Phrase | None:
-    """By the leader's record. No process goes by its own clock."""
+    """Say so if the round's time is spent. This goes by the leader's record, not by this process's clock."""
     minutes = limits_of(board).minutes
     if board.current.worked < minutes * 60:
         return None
@@ -33,7 +33,7 @@ def out_of_time(board: Board) -> Phrase | None:
 
 
 def exhausted(board: Board, usage: Usage | None = None) -> Phrase | None:
-    """Which budget is spent, if any."""
+    """Say which budget is spent, if any is."""
     limits, usage = limits_of(board), usage or board.current.usage
     if usage.tokens >= limits.tokens:
         return phrase("budget.tokens_spent", remedy="raise_budget", limit="tokens", tokens=limits.tokens)
@@ -44,7 +44,7 @@ def exhausted(board: Board, usage: Usage | None = None) -> Phrase | None:
 
 @dataclass
 class Account:
-    """One agent's meter."""
+    """Checks the budget before one agent's requests, and records what they use."""
 
     live: LiveBoard
     member: str
@@ -58,5 +58,12 @@ class Account:
     def spend(self, reply: ModelResponse) -> None:
         if reply.id not in self.live.board.seen:
             self.live.post(
-                UsageRecorded(id=reply.id, member=self.member, task=self.task, model=reply.model, usage=reply.usage)
+                UsageRecorded(
+                    id=reply.id,
+                    actor=self.member,
+                    member=self.member,
+                    task=self.task,
+                    model=reply.model,
+                    usage=reply.usage,
+                )
             )

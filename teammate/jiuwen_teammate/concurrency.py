@@ -11,7 +11,10 @@ T = TypeVar("T")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Unlike asyncio.to_thread, work that hangs neither uses a pool up nor keeps the program from ending."""
+    """Run a function on a thread of its own.
+
+    Unlike with asyncio.to_thread, work that hangs neither uses a pool up nor keeps the program from ending.
+    """
     outcome: Future[T] = Future()
 
     def run() -> None:

@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 @lru_cache(maxsize=8)
 def parse(text: str) -> tuple[Entry, ...]:
-    """Every part of the file that holds text, oldest first. An entry ends with its origin, or at the next heading."""
+    """Return each part of the file that holds text, oldest first. An entry ends at its origin or the next heading."""
     lines = [line.rstrip() for line in plain_spaces(text).split("\n")]
     starts, fenced = [0], False
     for number, line in enumerate(lines):
@@ -66,7 +66,8 @@ def parse(text: str) -> tuple[Entry, ...]:
 def _entry(lines: list[str], start: int, end: int) -> Entry:
     heading = _HEADING.match(lines[start]) if start < end else None
     origin = _ORIGIN.fullmatch(lines[end - 1]) if start < end else None
-    first, last = start + bool(heading), end - bool(origin)
+    first = start + 1 if heading else start
+    last = end - 1 if origin else end
     while first < last and (not lines[first] or _RULE.fullmatch(lines[first])):
         first += 1
     while first < last and (not lines[last - 1] or _RULE.fullmatch(lines[last - 1])):
@@ -78,12 +79,12 @@ def _entry(lines: list[str], start: int, end: int) -> Entry:
 
 
 def key_of(kind: str, title: str) -> Key:
-    """Two entries are the same one if they have the same kind, and the same title but for letter case and spacing."""
+    """Return what identifies an entry: its kind, and its title without regard to letter case and spacing."""
     return kind, name_key(" ".join(title.split()).strip(" :："))
 
 
 def titled(entries: Sequence[Entry], title: str) -> list[Entry]:
-    """The entries of a title. One that begins like `[lesson]` means only that kind."""
+    """Return the entries with a title. A title that begins like `[lesson]` matches only that kind."""
     named = _KIND_IN_TITLE.match(title)
     exact = [entry for entry in entries if entry.kind and entry.key == key_of(entry.kind, title)]
     return exact or [e for e in entries if named and e.key == key_of(named[1].lower(), title[named.end() :])]
@@ -106,7 +107,10 @@ def search(entries: Sequence[Entry], query: str, limit: int) -> list[int]:
 
 
 def recall(entries: Sequence[Entry], query: str, tokens: int, where: str = "") -> str:
-    """All entries if they fit. Else the newest and the most relevant in turn, and a word on how to find the rest."""
+    """Return entries for a prompt, all of them if they fit.
+
+    Otherwise take the newest and the most relevant in turn, and say how to find the rest.
+    """
     newest = range(len(entries) - 1, max(-1, len(entries) - 1 - tokens // 4), -1)
     fits = len(newest) == len(entries) and sum(count_tokens(str(entry)) for entry in entries) <= tokens
     if fits:
@@ -127,7 +131,7 @@ def recall(entries: Sequence[Entry], query: str, tokens: int, where: str = "") -
 
 @lru_cache(maxsize=4096)
 def parse_notes(text: str) -> tuple[Entry, ...]:
-    """A member's free notes, a paragraph or list item at a time, each under its heading."""
+    """Split a member's free notes into paragraphs and list items, each under its heading."""
     try:
         fields, text = front_matter(text)
     except ValueError:
@@ -142,7 +146,7 @@ def parse_notes(text: str) -> tuple[Entry, ...]:
 
 
 async def notes_of(files: Files, member: str) -> list[Entry]:
-    """A member's personal memory, the file that changed last at the end."""
+    """Return a member's personal memory. The notes of the file that changed last come last."""
     notes: list[Entry] = []
     kept = [*files.below(f"{member_dir(member)}/memory"), *files.below(f"{member_dir(member)}/coding_memory")]
     for version in sorted(kept, key=lambda version: version.position):

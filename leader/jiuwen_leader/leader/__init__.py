@@ -1,1 +1,1 @@
-"""The leader agent: its turns, its prompt and its tools."""
+"""The leader agent: its turns and its tools."""

@@ -5,7 +5,8 @@ from functools import partial
 
 from jiuwen_bus.board.state import Notice
 from jiuwen_bus.events import MessageSent, QuestionAnswered, QuestionAsked
-from jiuwen_bus.types import LEADER, USER, Fence
+from jiuwen_bus.phrases import Phrase, as_phrase, phrase
+from jiuwen_bus.types import LEADER, SYSTEM, USER, Fence
 from jiuwen_leader import briefing
 from jiuwen_leader.delivery import deliver, deliver_without_leader
 from jiuwen_leader.leader.tools import heard_questions
@@ -64,25 +65,25 @@ class _Leader:
                 if not self._is_needed() and round.active and (spent := exhausted(work.board)):
                     raise BudgetSpent(spent)
                 if self._is_needed():
-                    await self._hear()
+                    await self._read_inbox()
                 elif history.count("nudge") < _MAX_NUDGES:
                     history.tell(_IDLE, reason="nudge")
                 else:
-                    return await deliver_without_leader(work, "it gave no answer")
+                    return await deliver_without_leader(work, phrase("stuck.no_answer"))
             try:
                 tools, must_call = await self.profile.leader_tools(work)
                 await take_turn(
-                    Agent(work, tools, self._on_reply, self._hear, partial(briefing.recap, work), must_call)
+                    Agent(work, tools, self._on_reply, self._read_inbox, partial(briefing.recap, work), must_call)
                 )
             except (AgentStuck, RequestFailed) as error:
-                await self._after_failure(str(error))
+                await self._after_failure(as_phrase(error))
         return None
 
     def _is_out_of_budget(self) -> bool:
         return not self.round.owned and bool(exhausted(self.work.board))
 
     def _unread(self) -> list[Notice]:
-        """Without those that no longer hold."""
+        """Return the unread notices, minus answered questions and failures that have been planned again."""
         round, unread = self.round, self.round.inbox[self.history.inbox_cursor :]
         if not unread:
             return []
@@ -99,9 +100,10 @@ class _Leader:
         return notices
 
     def _is_needed(self) -> bool:
+        """Whether something unread needs the leader's model. A member's message can wait."""
         return any(notice.kind != "message" or notice.sender == USER for notice in self._unread())
 
-    async def _hear(self) -> None:
+    async def _read_inbox(self) -> None:
         if notices := self._unread():
             news = briefing.show_news(self.work, notices, self.profile.show_results)
             text = truncate_with_pointer(self.work, news, self.work.model.max_input_tokens // 3)
@@ -118,31 +120,37 @@ class _Leader:
             approvals = [asked.task or "" for asked in waiting if asked.approval]
             if approvals and not reminded:
                 raise TryAgain(_REMINDER + ", ".join(approvals), reason="reminder")
-            await self._answer_all(waiting, text, denial=_NO_VERDICT)
+            await self._answer_all(waiting, text, denial=_NO_VERDICT, actor=LEADER)
         elif not self.round.active and not self._is_needed():
             await deliver(work, self.profile.final_answer(work, text), self._is_needed)
         elif self._was_addressed():
             await work.commit_once(lambda: MessageSent(sender=LEADER, to=[USER], text=text))
 
     def _was_addressed(self) -> bool:
-        told = next(step for step in reversed(self.history.steps) if isinstance(step, InputStep) and not step.error)
-        return told.reason == "from_user"
+        """Whether the leader's latest input came from the user."""
+        last_input = next(
+            step for step in reversed(self.history.steps) if isinstance(step, InputStep) and not step.error
+        )
+        return last_input.reason == "from_user"
 
-    async def _answer_all(self, waiting: list[QuestionAsked], text: str, denial: str) -> None:
-        """A request for approval is denied with `denial`, since `text` might read like an approval."""
+    async def _answer_all(self, waiting: list[QuestionAsked], text: str, denial: str, actor: str) -> None:
+        """Answer each question with `text`.
+
+        Deny a request for approval with `denial`, as `text` may read like a yes.
+        """
         for asked in waiting:
             said, verdict = (denial, False) if asked.approval else (text, None)
             event = QuestionAnswered(
-                expects=self.work.fence, question=asked.id, sender=LEADER, text=said, approved=verdict
+                expects=self.work.fence, actor=actor, question=asked.id, sender=LEADER, text=said, approved=verdict
             )
             if asked in self.round.unanswered(LEADER):
                 await self.work.live.commit(event)
 
-    async def _after_failure(self, cause: str) -> None:
-        """The tasks go on without the leader. If none is left, code gives the answer."""
+    async def _after_failure(self, cause: Phrase) -> None:
+        """Let the tasks go on after the leader's turn has failed. If none is left, code gives the answer."""
         self.history.add(TurnEnded())
         if self.round.active:
-            logger.warning("The leader's turn failed: %s", cause)
-            await self._answer_all(self.round.unanswered(LEADER), _CANNOT_ANSWER, denial=_CANNOT_ANSWER)
+            logger.warning(phrase("leading.turn_failed", cause=cause))
+            await self._answer_all(self.round.unanswered(LEADER), _CANNOT_ANSWER, denial=_CANNOT_ANSWER, actor=SYSTEM)
         elif not self._is_needed():
             await deliver_without_leader(self.work, cause)

@@ -28,7 +28,7 @@ async def plan(
 
 
 def heard_questions(work: Work) -> list[QuestionAsked]:
-    """The questions that wait for the leader, without those that came after its last prompt."""
+    """Return the questions that wait for the leader, minus those that came after its last prompt."""
     heard = {notice.about for notice in work.round.inbox[: work.history.inbox_cursor] if notice.kind == "question"}
     return [asked for asked in work.round.unanswered(LEADER) if asked.id in heard]
 

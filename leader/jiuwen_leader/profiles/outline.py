@@ -1,4 +1,4 @@
-"""A small model's `plan`. Asked for a graph it returns cycles, so it lists sections and code makes the graph."""
+"""The tool with which a small model plans. It makes cycles in a graph, so it lists sections and code does the rest."""
 
 from pydantic import BaseModel, Field
 
@@ -38,7 +38,7 @@ async def outline(work: Work, title: str, sections: list[Section]) -> str:
 
 
 async def subjects_of(work: Work) -> dict[str, bool]:
-    """A small model cannot look for itself, so it is told the documents' titles, and the headings nearest the goal.
+    """Return the documents' titles and the headings nearest the goal, since a small model cannot search by itself.
 
     The value says whether a subject is a heading, or only the first words of a text.
     """
@@ -54,7 +54,10 @@ async def subjects_of(work: Work) -> dict[str, bool]:
 
 
 async def outline_tool(work: Work) -> Tool:
-    """Left free, it names sections that the sources say nothing on. So if they have headings, it picks among those."""
+    """Return `outline`, limited to the sources' own headings if they have enough.
+
+    Left free, a small model names sections that the sources say nothing on.
+    """
     subjects, chinese = await subjects_of(work), is_chinese(work.round.goal)
     headings = [
         text for text, is_heading in subjects.items() if is_heading and len(text) <= 70 and is_chinese(text) == chinese

@@ -6,6 +6,7 @@ from typing import Literal
 
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import SwarmTurnEnded
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_bus.types import Count, Value
 from jiuwen_teammate.text.names import no_such
 
@@ -23,32 +24,35 @@ class SwarmRules(Value):
 
     def check(self, agents: Collection[str]) -> None:
         if not agents:
-            raise UsageError("A swarm needs agents. Add [members.NAME] tables to team.toml.")
+            raise UsageError("swarm_rules.no_agents")
         if self.entry is not None and self.entry not in agents:
-            raise UsageError(f"The swarm's entry is wrong. {no_such('agent', self.entry, agents)}")
+            raise UsageError("swarm_rules.bad_entry", cause=no_such("agent", self.entry, agents))
         for edge in [*(self.edges or ()), *self.approve]:
             if unknown := [name for name in edge if name not in agents]:
-                raise UsageError(f"The edge {' -> '.join(edge)} leads nowhere. {no_such('agent', unknown[0], agents)}")
+                raise UsageError(
+                    "swarm_rules.bad_edge", edge=" -> ".join(edge), cause=no_such("agent", unknown[0], agents)
+                )
             if edge[0] == edge[1]:
-                raise UsageError(f"The edge {' -> '.join(edge)} leads back to its start.")
+                raise UsageError("swarm_rules.own_edge", edge=" -> ".join(edge))
         if self.max_handoffs < 0 or not self.termination_pattern.strip():
-            raise UsageError("max_handoffs may not be negative, and termination_pattern may not be empty.")
+            raise UsageError("swarm_rules.bad_limits")
 
     def targets(self, sender: str, agents: Collection[str], returns: Collection[str]) -> list[str]:
-        """Control may always go back to an agent that waits for it."""
+        """Return the agents that `sender` may hand off to. Control may always go back to one that waits for it."""
         edges = self.edges
         return [to for to in agents if to != sender and (edges is None or (sender, to) in edges or to in returns)]
 
     def ends(self, reply: str) -> bool:
+        """Whether a reply holds the termination pattern as a word of its own."""
         letter = "[A-Za-z0-9_]" if self.termination_pattern.isascii() else r"\w"
         return bool(re.search(f"(?<!{letter}){re.escape(self.termination_pattern)}(?!{letter})", reply))
 
-    def tripped(self, earlier: list[SwarmTurnEnded], part: SwarmTurnEnded) -> str | None:
-        """Why this handoff must not be made, after the earlier ones for the same message."""
+    def tripped(self, earlier: list[SwarmTurnEnded], part: SwarmTurnEnded) -> Phrase | None:
+        """Say why this handoff must not follow the earlier ones for the same message, if it must not."""
         if len(earlier) >= self.max_handoffs:
-            return f"{self.max_handoffs} handoffs did not settle it"
+            return phrase("stuck.too_many_handoffs", count=self.max_handoffs)
         if any(
             (old.sender, old.handoff, old.findings) == (part.sender, part.handoff, part.findings) for old in earlier
         ):
-            return "the agents went round in circles, with nothing new"
+            return phrase("stuck.circular_handoffs")
         return None

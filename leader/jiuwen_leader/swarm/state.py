@@ -48,6 +48,7 @@ class _Stateful:
 
 
 def with_state(toolbox: Toolbox, kind: type[BaseModel] | None) -> Toolbox:
+    """Make each function with a parameter of the state's type receive the thread's state in it."""
     for name, source in toolbox.sources.items():
         if kind and isinstance(source, FunctionTool):
             hints = get_type_hints(source.function)

@@ -2,13 +2,14 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from pydantic import ValidationError
 
 from jiuwen_bus.events import RoundEnded, SwarmTurnEnded, ThreadEscalated
-from jiuwen_bus.types import USER, Fence, Finding, Handoff
+from jiuwen_bus.phrases import Phrase, as_phrase
+from jiuwen_bus.types import SYSTEM, USER, Fence, Finding, Handoff
 from jiuwen_leader.profiles.choice import leader_profile
 from jiuwen_leader.profiles.default import LeaderProfile
 from jiuwen_leader.prompts import PROMPTS
@@ -26,7 +27,7 @@ from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.models.errors import RequestFailed
 from jiuwen_teammate.models.messages import Json, ToolResult, UserMessage
 from jiuwen_teammate.prompts import prompt, sections
-from jiuwen_teammate.text.language import is_chinese
+from jiuwen_teammate.text.language import voice_of
 from jiuwen_teammate.text.names import match_name
 from jiuwen_teammate.text.tokens import clip
 from jiuwen_teammate.tools.files import read_file
@@ -37,7 +38,11 @@ _ASKS = re.compile(r"[?？][^?？]{0,120}\Z")
 
 
 class GuardrailTripped(BaseException):
-    """A guard rail ends the turn."""
+    """A guardrail ends the turn. It is no Exception, so that the model does not get it as a tool's failure."""
+
+    def __init__(self, cause: Phrase) -> None:
+        super().__init__(cause)
+        self.phrase = cause
 
 
 @dataclass
@@ -49,25 +54,33 @@ class Turn:
     unattended: bool = False  # no user answers, so the agents must say when they have finished
 
     async def run(self) -> None:
-        """Carry the thread's open round on to its reply. When a guard rail trips, the user still gets one."""
+        """Carry the thread's open round on to its reply. When a guardrail trips, the user still gets one."""
         live, round = self.runtime.live, self.runtime.live.board.current
         try:
             while not (parts := self._parts()) or parts[-1].reply is None:
                 await self._activate(len(parts))
-            ended = RoundEnded(expects=self.fence, status="done", answer=parts[-1].reply)
-        except (GuardrailTripped, AgentStuck, RequestFailed, BudgetSpent) as cause:
-            if isinstance(cause, BudgetSpent) and self.runtime.payer:
+            ended = RoundEnded(expects=self.fence, actor=parts[-1].sender, status="done", answer=parts[-1].reply)
+        except (GuardrailTripped, AgentStuck, RequestFailed, BudgetSpent) as error:
+            if isinstance(error, BudgetSpent) and self.runtime.payer:
                 raise
-            await live.commit(ThreadEscalated(expects=self.fence, reason=str(cause).partition(" To go on")[0]))
-            ended = RoundEnded(expects=self.fence, status="partial", answer=APOLOGY[is_chinese(round.goal)])
+            await self.escalate(replace(as_phrase(error), remedy=None))  # the remedies are for rounds, not threads
+            apology = voice_of(round.goal)("deliverable.apology")
+            ended = RoundEnded(expects=self.fence, actor=SYSTEM, status="partial", answer=apology)
         if not await live.commit(ended):
             live.require(self.fence)
+
+    async def escalate(self, cause: Phrase) -> None:
+        """Record that the thread needs a person."""
+        await self.runtime.live.commit(
+            ThreadEscalated(expects=self.fence, actor=SYSTEM, reason=str(cause), cause=cause)
+        )
 
     def _parts(self) -> list[SwarmTurnEnded]:
         board = self.runtime.live.board
         return board.thread.parts.get(board.current.number, [])
 
     async def _activate(self, count: int) -> None:
+        """Let the active agent work until it replies or hands off. `count` parts came before it for this message."""
         live, thread = self.runtime.live, self.runtime.live.board.thread
         name = thread.active if thread.active in self.agents else self.rules.entry or self.agents[0]
         history = History(live.log, steps_topic(live.board.current.number, live.topic, count), self.fence["lead"])
@@ -129,7 +142,7 @@ class Turn:
         )
 
     async def _reply(self, work: Work, text: str) -> None:
-        """An agent that asks the user something has not finished its part."""
+        """Record a reply to the user. An agent that asks them something has not finished its part."""
         findings = _findings(work)
         await work.commit_once(
             lambda: SwarmTurnEnded(sender=work.member, findings=findings, reply=text, finished=not _ASKS.search(text))
@@ -145,7 +158,7 @@ class Turn:
         if cause := self.rules.tripped(self._parts(), part):
             raise GuardrailTripped(cause)
         if (work.member, part.handoff.target) in self.rules.approve:
-            verdict = await work.ask(USER, show_handoff(part), approval=True)
+            verdict = await work.ask(USER, show_handoff(part, work.voice), approval=True)
             if not verdict.approved:
                 raise TryAgain(f"A person refused this handoff. {verdict.text}".strip())
             if verdict.arguments:
@@ -155,6 +168,7 @@ class Turn:
         return Final("Handed off.")
 
     def _checked(self, work: Work, arguments: Json) -> Handoff:
+        """Return the handoff that the arguments describe. Raise TryAgain if the rules do not allow it."""
         try:
             note = Handoff.model_validate(coerce_arguments(arguments, _handoff_schema()))
         except ValidationError as error:
@@ -198,7 +212,7 @@ def _findings(work: Work) -> list[Finding]:
 
 
 def _is_evidence(work: Work, id: str) -> bool:
-    """A call's id, or an id such as `order:O-9` that stands in a tool's result or in what the agent was told."""
+    """Whether `id` is a call's, or one such as `order:O-9` that stands in a tool's result or in a message."""
     history = work.history
     if any(call.id == id for call in history.calls()):
         return True

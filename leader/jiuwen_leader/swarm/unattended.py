@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from jiuwen_bus.board.state import Version
-from jiuwen_bus.events import ThreadEscalated
+from jiuwen_bus.phrases import as_phrase, phrase
 from jiuwen_bus.types import USER
 from jiuwen_leader.swarm.threads import begin, carry_on
 from jiuwen_leader.swarm.turn import Turn
@@ -20,6 +20,7 @@ _GO_ON = "Go on, or hand off."
 
 
 async def run_unattended(turn: Turn, task: str) -> None:
+    """Keep the swarm going until it says that it has finished, needs a person, or runs out of turns."""
     live, rules = turn.runtime.live, turn.rules
     turn = replace(turn, unattended=True)
     for count in range(rules.max_turns):
@@ -28,11 +29,11 @@ async def run_unattended(turn: Turn, task: str) -> None:
         await carry_on(turn)
         if (round := live.board.current).status != "done" or rules.ends(round.answer):
             return
-    await live.commit(ThreadEscalated(expects=turn.fence, reason=f"{rules.max_turns} turns did not finish it"))
+    await turn.escalate(phrase("stuck.too_many_turns", count=rules.max_turns))
 
 
 async def do_task(turn: Turn, work: Work) -> None:
-    """The task is the swarm's one message. Its reply is the task's summary, and the text of its output."""
+    """Give the swarm a task as its one message. Its reply is the task's summary, and the text of its output."""
     task, live = work.task, turn.runtime.live
     assert task
     if not live.board.round:
@@ -48,7 +49,7 @@ async def do_task(turn: Turn, work: Work) -> None:
         await live.commit(verdict.model_copy(update={"question": asked.id, "expects": turn.fence}))
         await carry_on(turn)
     if round.status != "done":
-        raise AgentStuck(f"the swarm needs a person: {live.board.thread.flagged}")
+        raise AgentStuck("stuck.needs_person", cause=live.board.thread.flagged)
 
     async def reply(_: Version | None) -> bytes:
         return f"{round.answer}\n".encode()
@@ -59,4 +60,4 @@ async def do_task(turn: Turn, work: Work) -> None:
         work.history.inbox_cursor = len(task.inbox)  # a swarm has no inbox
         await complete(work, round.answer)
     except (TryAgain, FileRefused) as refusal:
-        raise AgentStuck(str(refusal)) from None
+        raise AgentStuck(as_phrase(refusal)) from None

@@ -2,20 +2,26 @@
 
 from jiuwen_bus.board.board import Board
 from jiuwen_bus.events import SwarmTurnEnded
+from jiuwen_bus.phrases import Voice, phrase
 from jiuwen_leader.swarm.rules import SwarmRules
 from jiuwen_teammate.prompts import sections
 
 
-def show_handoff(part: SwarmTurnEnded) -> str:
+def show_handoff(part: SwarmTurnEnded, voice: Voice) -> str:
+    """Put a handoff into words, for the next agent or for the person who is to approve it."""
     assert part.handoff
     note = part.handoff
-    lists = {"Done": note.completed, "Evidence": note.evidence_ids, "Open": note.open_questions}
-    lines = [f"[Handoff from {part.sender} to {note.target}] {note.reason}"]
-    lines += [f"{label}: {'; '.join(items)}" for label, items in lists.items() if items]
+    lists = {
+        "approval.handoff_done": note.completed,
+        "approval.handoff_evidence": note.evidence_ids,
+        "approval.handoff_open": note.open_questions,
+    }
+    lines = [voice("approval.handoff", sender=part.sender, target=note.target, reason=note.reason)]
+    lines += [voice(code, items="; ".join(items)) for code, items in lists.items() if items]
     if note.allowed_scopes is not None:
-        lines.append(f"Allowed scopes: {', '.join(note.allowed_scopes) or 'none'}")
+        lines.append(voice("approval.handoff_scopes", scopes=note.allowed_scopes or phrase("common.none")))
     if note.return_to:
-        lines.append(f"Control returns to {note.return_to} when this part is done.")
+        lines.append(voice("approval.handoff_return", agent=note.return_to))
     return "\n".join(lines)
 
 
@@ -27,12 +33,12 @@ def _show_parts(parts: list[SwarmTurnEnded], agent: str, rules: SwarmRules) -> s
             if part.sender == agent or rules.share == "everything" or (finding.passed_on and for_agent):
                 lines.append(f"[{part.sender} called {finding.call}] {finding.text}")
         if part.handoff and (for_agent or rules.share != "note"):
-            lines.append(show_handoff(part))
+            lines.append(show_handoff(part, Voice()))
     return "\n".join(lines)
 
 
 def exchanges(board: Board, agent: str, rules: SwarmRules) -> list[tuple[str, str]]:
-    """Each message with its reply; the last is the present one, which has none yet."""
+    """Return each message of the thread with its reply. The last is the present one, which has none yet."""
     rounds = [(past.number, past.goal, past.answer) for past in board.past] + [
         (board.current.number, board.current.goal, "")
     ]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from jiuwen_bus.board.live import ClaimLost
 from jiuwen_bus.errors import TeamError
+from jiuwen_bus.phrases import Voice
 from jiuwen_bus.types import LEADER, USER
 from jiuwen_teammate.agent.compaction import truncate_with_pointer
 from jiuwen_teammate.agent.loop_detector import CRASHED, MAX_CRASHES, AgentStuck, LoopDetector
@@ -22,12 +23,13 @@ MAX_RESULT_TOKENS = 8000
 MAX_CALLS = 100
 
 
-def effect_id(history: History, call: int) -> str:
-    """The topic names round, task and attempt."""
+def idempotency_key_of(history: History, call: int) -> str:
+    """Return a key that is the same each time this call is run. The topic in it names round, task and attempt."""
     return f"{history.topic.removeprefix('steps.')}.{history.reply_number}.{call}"
 
 
-async def run_calls(work: Work, tools: Sequence[Tool], guard: LoopDetector) -> None:
+async def run_calls(work: Work, tools: Sequence[Tool], detector: LoopDetector) -> None:
+    """Run the calls of the last reply that have no result yet, and record their results."""
     history, reply = work.history, work.history.reply
     assert reply
     by_name = {tool.name: tool for tool in tools}
@@ -40,7 +42,11 @@ async def run_calls(work: Work, tools: Sequence[Tool], guard: LoopDetector) -> N
 
     async def run(n: int) -> None:
         own = replace(
-            work, idempotency_key=effect_id(history, n), max_result_tokens=max_result_tokens, read={}, pictures=[]
+            work,
+            idempotency_key=idempotency_key_of(history, n),
+            max_result_tokens=max_result_tokens,
+            read={},
+            pictures=[],
         )
         reason = None
         try:
@@ -51,14 +57,14 @@ async def run_calls(work: Work, tools: Sequence[Tool], guard: LoopDetector) -> N
             result, error, reason = str(refusal), True, refusal.reason
         except FileRefused as refusal:
             result, error = str(refusal), True
-        except (TeamError, BudgetSpent, AgentStuck):  # these are not the call's own
+        except (TeamError, BudgetSpent, AgentStuck):  # these stop the agent, not just this call
             raise
         except Exception as failure:
             result, error = describe_failure(failure), True
         text = truncate_with_pointer(
             work, work.runtime.secrets.hide(fix_surrogates(result)) or "(nothing)", max_result_tokens + 100
         )
-        parts = [*text_parts(text), *own.pictures, *text_parts(guard.warning(reply.calls[n], text))]
+        parts = [*text_parts(text), *own.pictures, *text_parts(detector.warning(reply.calls[n], text))]
         final = isinstance(result, Final)
         history.add(ToolResultStep(call=n, parts=parts, error=error, reason=reason, final=final, read=own.read))
 
@@ -87,36 +93,39 @@ async def _run(work: Work, tool: Tool, reply: ModelResponse, n: int) -> str:
         raise TryAgain(f"Not run: a reply may hold {MAX_CALLS} calls.", reason="skipped")
     if tool.ends_turn and any(result.error for result in history.results.values()):
         raise TryAgain("Not run, because another call of this reply failed. Mend that first.", reason="skipped")
-    if history.crashes(call) + tool.repeatable >= MAX_CRASHES:  # a repeatable call's first crash leaves no mark
+    crashes = history.crashes(call)
+    if tool.repeatable:
+        crashes += 1  # the first crash of a repeatable call is not recorded
+    if crashes >= MAX_CRASHES:
         raise TryAgain(CRASHED, reason="crashed")
     if n in history.began and not tool.repeatable:
         raise TryAgain("Outcome unknown: the program was interrupted during this call. Check before you repeat it.")
     arguments, changed = json.loads(call.arguments), ""
     if approver := _approver(work, tool):
         shown = json.dumps(tool.check(arguments), ensure_ascii=False)
-        answer = await work.ask(
-            approver, f"May {work.member} call {tool.name}({shown})?", approval=True, tool=tool.name
-        )
+        voice = work.voice if approver == USER else Voice()  # a model is always asked in English
+        question = voice("approval.tool_call", member=work.member, tool=tool.name, arguments=shown)
+        answer = await work.ask(approver, question, approval=True, tool=tool.name)
         if not answer.approved:
             raise TryAgain(f"The {approver} did not approve this call, so it was not run. {answer.text}".strip())
         if answer.arguments:
             arguments, changed = json.loads(answer.arguments), f"The arguments were changed to {answer.arguments}.\n"
-    # Until a step has been got through, the call that is about to run may be what ended the last process.
-    is_marked = not tool.repeatable or (history.just_resumed and not _is_waiting(work))
-    if is_marked:
+    # Just after a resume, this call may be what crashed the last process, so its start is recorded too.
+    records_start = not tool.repeatable or (history.just_resumed and not _is_waiting(work))
+    if records_start:
         history.add(ToolStarted(call=n))
     if history.just_resumed or not tool.effects_are_logged:
         await work.live.log.flush()
         if work.files.folder:  # the tool may read from disk what was just written
             await work.files.folder.flush()
     if not tool.repeatable:
-        await work.live.catch_up()  # an owner that has just thawed must learn of its successor first
+        await work.live.catch_up()  # a process that was suspended must first learn whether it lost its claim
         work.live.require(work.fence)
     try:
         result = await tool.run(work, arguments)
     except (asyncio.CancelledError, ClaimLost, TeamError, BudgetSpent):
         with suppress(TeamError):
-            if is_marked:
+            if records_start:
                 history.add(ToolInterrupted(call=n))
         raise
     return type(result)(changed + result) if changed else result
@@ -129,7 +138,10 @@ def _is_waiting(work: Work) -> bool:
 
 
 def _approver(work: Work, tool: Tool) -> str | None:
-    """The stricter of this process's settings and the leader's. An agent that has no leader asks the user."""
+    """Return who must approve a call, if anyone.
+
+    The stricter of this process's settings and the leader's holds. An agent that has no leader asks the user.
+    """
     wanted = {tool.approval, work.board.setup.approvals.get(tool.name)}
     if USER in wanted or (LEADER in wanted and not work.task and work.member != LEADER):
         return USER

@@ -14,7 +14,7 @@ STORED = "stored:"
 
 
 def truncate_with_pointer(work: Work, text: str, tokens: int) -> str:
-    """The text, or its start and the way to read on."""
+    """Return the text if it fits. Otherwise store it, and return its start with a note on how to read on."""
     start = head(text, tokens)
     if len(start) == len(text):
         return text
@@ -50,6 +50,7 @@ async def compact(work: Work, recap: str, budget: int) -> None:
 
 
 def _latest(texts: list[str], tokens: int) -> str:
+    """Join the last texts that fit in `tokens`."""
     kept: list[str] = []
     for text in reversed(texts):
         if tokens <= 0:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from jiuwen_teammate.agent.calls import effect_id, run_calls
+from jiuwen_teammate.agent.calls import idempotency_key_of, run_calls
 from jiuwen_teammate.agent.compaction import compact, truncate_with_pointer
 from jiuwen_teammate.agent.loop_detector import AgentStuck, LoopDetector
 from jiuwen_teammate.agent.steps import ModelStep, TurnEnded
@@ -41,23 +41,23 @@ class Agent:
 async def take_turn(agent: Agent) -> None:
     """Go on from the last recorded step until the turn ends. Raises AgentStuck or RequestFailed if it cannot."""
     work, history = agent.work, agent.work.history
-    guard = LoopDetector(history, work.board.setup.limits.steps)
+    detector = LoopDetector(history, work.board.setup.limits.steps)
     if history.reply:
         work.account.spend(history.reply)  # in case the last owner died between the two records
     while not history.resting:
         work.live.require(work.fence)
         if not history.reply:
-            guard.check()
+            detector.check()
             if agent.inbox:
                 await agent.inbox()
             history.add(ModelStep(reply=await _ask(agent)))
         assert history.reply
         if history.reply.calls:
-            await run_calls(work, agent.tools, guard)
+            await run_calls(work, agent.tools, detector)
             continue
         try:
             await agent.on_reply(
-                replace(work, idempotency_key=effect_id(history, 0), read={}), _plain_text(history.reply)
+                replace(work, idempotency_key=idempotency_key_of(history, 0), read={}), _plain_text(history.reply)
             )
             history.add(TurnEnded())
         except TryAgain as refusal:
@@ -69,6 +69,7 @@ async def take_turn(agent: Agent) -> None:
 
 
 def _plain_text(reply: ModelResponse) -> str:
+    """Return the text of a reply without calls. Raise TryAgain if it cannot count as an answer."""
     if reply.stop == "pause":
         raise TryAgain("You paused. Go on.")
     if reply.stop == "cut":
@@ -81,6 +82,7 @@ def _plain_text(reply: ModelResponse) -> str:
 
 
 async def _ask(agent: Agent) -> ModelResponse:
+    """Call the model, and first compact the history if it does not fit."""
     work, history = agent.work, agent.work.history
     fixed = count_tokens(history.system) + sum(tool.tokens for tool in agent.tools)
 
@@ -105,6 +107,6 @@ async def _ask(agent: Agent) -> ModelResponse:
                         raise
                     agent.context_budget = fixed + history.tokens * 2 // 3
     except TimeoutError:
-        raise AgentStuck(f"a model call made no headway in {minutes:g} minutes (limits.step_minutes)") from None
+        raise AgentStuck("stuck.slow_model", minutes=minutes) from None
     work.model.check_truncation(fixed + history.tokens, reply.reported_input_tokens)
     return reply

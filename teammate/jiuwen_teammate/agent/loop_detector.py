@@ -1,7 +1,8 @@
-"""Notices an agent that gets nowhere."""
+"""Noticing an agent that makes no progress."""
 
 from collections import Counter
 
+from jiuwen_bus.errors import PhrasedError
 from jiuwen_teammate.agent.steps import History, InputStep, ModelStep, ToolResultStep, TurnEnded
 from jiuwen_teammate.models.messages import ToolCall, text_in
 
@@ -12,15 +13,15 @@ CRASHED = f"The program crashed {MAX_CRASHES} times during this call, so it is n
 _WARNING = "You keep making this same call, with this same result. Do something else, or you will be stopped."
 
 
-class AgentStuck(Exception):
+class AgentStuck(PhrasedError):
     """An agent cannot finish its turn. The message is the reason."""
 
 
 class LoopDetector:
     """Counts from the recorded steps of the present turn, so that a crash resets nothing."""
 
-    def __init__(self, history: History, most_replies: int) -> None:
-        self._history, self._most = history, most_replies
+    def __init__(self, history: History, max_replies: int) -> None:
+        self._history, self._max_replies = history, max_replies
         self._counted = 0
         self._reset()
 
@@ -28,20 +29,22 @@ class LoopDetector:
         self._replies = self._faults = 0
         self._calls: list[ToolCall] = []
         self._repeats: Counter[int] = Counter()
-        self._looping = self._last_fault = self._fatal = ""
+        self._repeated_tool = self._last_fault = self._crashing_call = ""
 
     def check(self) -> None:
+        """Raise AgentStuck if the agent must be stopped."""
         self._count()
-        if self._fatal:
-            raise AgentStuck(f"the program crashed {MAX_CRASHES} times during the call {self._fatal}")
+        if self._crashing_call:
+            raise AgentStuck("stuck.crashed", count=MAX_CRASHES, call=self._crashing_call)
         if self._faults >= MAX_FAULTS:
-            raise AgentStuck(f"{MAX_FAULTS} replies in a row failed, the last with: {self._last_fault[:300]}")
-        if self._looping:
-            raise AgentStuck(f"it repeated the same `{self._looping}` call {STOP_AT} times")
-        if self._replies >= self._most:
-            raise AgentStuck(f"it did not finish in {self._most} steps (limits.steps)")
+            raise AgentStuck("stuck.replies_failed", count=MAX_FAULTS, fault=self._last_fault[:300])
+        if self._repeated_tool:
+            raise AgentStuck("stuck.repeated_call", tool=self._repeated_tool, count=STOP_AT)
+        if self._replies >= self._max_replies:
+            raise AgentStuck("stuck.too_many_steps", count=self._max_replies)
 
     def warning(self, call: ToolCall, result: str) -> str:
+        """Return a warning for the model if it keeps making this call with this result, or else nothing."""
         self._count()
         return _WARNING if self._repeats[hash((call.name, call.arguments, result))] + 1 >= WARN_AT else ""
 
@@ -57,9 +60,9 @@ class LoopDetector:
                 case ToolResultStep() if self._calls:
                     call, result = self._calls[step.call], text_in(step.parts[:1])
                     self._repeats[key := hash((call.name, call.arguments, result))] += 1
-                    self._looping = call.name if self._repeats[key] >= STOP_AT else self._looping
+                    self._repeated_tool = call.name if self._repeats[key] >= STOP_AT else self._repeated_tool
                     if step.reason == "crashed":
-                        self._fatal = f"{call.name}({call.arguments[:200]})"
+                        self._crashing_call = f"{call.name}({call.arguments[:200]})"
                     if not step.error:
                         self._faults = 0
                     elif step.reason != "skipped":

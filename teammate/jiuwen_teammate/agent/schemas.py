@@ -1,4 +1,4 @@
-"""Tools' JSON schemas: made short for the prompt, and used to mend arguments whose meaning is plain."""
+"""Tools' JSON schemas: shortened for the prompt, and used to repair arguments whose meaning is plain."""
 
 import json
 import re
@@ -52,6 +52,7 @@ def shorten(schema: Json) -> Json:
 
 
 def coerce_arguments(value: Any, schema: Json) -> Any:
+    """Repair a model's slips, such as a list sent as text or a synonym for a parameter's name."""
     kind = schema.get("type")
     if isinstance(value, str) and kind in ("array", "object") and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
@@ -66,15 +67,15 @@ def coerce_arguments(value: Any, schema: Json) -> Any:
     if isinstance(value, dict) and (fields := schema.get("properties")):
         if len(value) == 1 and (key := next(iter(value))) in ("arguments", "parameters", "input") and key not in fields:
             return coerce_arguments(value[key], schema)
-        named = {key if key in fields else _meant(key, fields, value): item for key, item in value.items()}
+        named = {key if key in fields else _matching_field(key, fields, value): item for key, item in value.items()}
         required = schema.get("required", ())
         return {k: coerce_arguments(v, fields.get(k, {})) for k, v in named.items() if v is not None or k in required}
     return value
 
 
-def _meant(key: str, fields: Json, given: Json) -> str:
+def _matching_field(key: str, fields: Json, given: Json) -> str:
     def bare(name: str) -> str:
         return re.sub(r"[\W_]", "", name).lower()
 
-    meant = (name for name in fields if name not in given and bare(key) in (bare(name), *_SYNONYMS.get(name, ())))
-    return next(meant, key)
+    matches = (name for name in fields if name not in given and bare(key) in (bare(name), *_SYNONYMS.get(name, ())))
+    return next(matches, key)

@@ -112,29 +112,29 @@ class StepRecord(Value):
 
 
 @cache
-def _links() -> TypeAdapter[StepRecord]:
+def _records() -> TypeAdapter[StepRecord]:
     return TypeAdapter(StepRecord)
 
 
 def steps_topic(round: int, agent: str, attempt: int = 0) -> str:
-    """`agent` may be in any script, and a topic may not."""
+    """Return the topic of an agent's steps. The agent's name is hashed, since a topic must be ASCII."""
     return f"steps.{round}.{hashlib.sha256(agent.encode()).hexdigest()[:16]}.{attempt}"
 
 
 def read_step(record: Record) -> StepRecord:
     try:
-        return _links().validate_json(record.data)
+        return _records().validate_json(record.data)
     except ValidationError as error:
         raise unreadable(error, record.position) from error
 
 
 async def read_steps(log: Log, topic: str) -> list[StepRecord]:
     """Return the unbroken chain of steps that leads up to the latest claim's last one."""
-    links = [read_step(record) async for record in log.read(topic)]
+    records = [read_step(stored) async for stored in log.read(topic)]
     whole: dict[tuple[int, int], StepRecord] = {}
-    for link in sorted(links, key=lambda link: link.number):
-        if link.number == 0 or (link.after, link.number - 1) in whole:
-            whole[link.claim, link.number] = link
+    for record in sorted(records, key=lambda record: record.number):
+        if record.number == 0 or (record.after, record.number - 1) in whole:
+            whole[record.claim, record.number] = record
     chain = [whole[max(whole)]] if whole else []
     while chain and chain[-1].number:
         chain.append(whole[chain[-1].after, chain[-1].number - 1])
@@ -142,6 +142,8 @@ async def read_steps(log: Log, topic: str) -> list[StepRecord]:
 
 
 class History:
+    """One agent's recorded steps, and the messages and state that follow from them."""
+
     def __init__(self, log: Log, topic: str, claim: int) -> None:
         self.log, self.topic, self._claim = log, topic, claim
         self._after = claim
@@ -162,18 +164,18 @@ class History:
         self._crashes: Counter[tuple[str, str]] = Counter()
 
     async def load(self) -> None:
-        for link in await read_steps(self.log, self.topic):
-            if link.claim != self._after:
+        for record in await read_steps(self.log, self.topic):
+            if record.claim != self._after:
                 self._count_crashes()
-            if isinstance(link.step, InputStep) and link.step.system:
-                self.system = (await self.log.get_blob(link.step.system)).decode()
-            self._take(link.step)
-            self._after, self.has_cut_text = link.claim, link.has_cut_text
+            if isinstance(record.step, InputStep) and record.step.system:
+                self.system = (await self.log.get_blob(record.step.system)).decode()
+            self._take(record.step)
+            self._after, self.has_cut_text = record.claim, record.has_cut_text
         self._count_crashes()
         self.just_resumed = bool(self.steps) and not self.resting
 
     def crashes(self, call: ToolCall) -> int:
-        """How often in this turn a process has ended while it ran such a call."""
+        """Return how often in this turn a process has crashed during such a call."""
         return self._crashes[call.name, call.arguments]
 
     def _count_crashes(self) -> None:
@@ -194,7 +196,7 @@ class History:
         return sum(isinstance(step, _Content) and step.reason == reason for step in self.steps)
 
     def add(self, step: Step) -> None:
-        link = StepRecord(
+        record = StepRecord(
             claim=self._claim,
             number=len(self.steps),
             after=self._after,
@@ -202,12 +204,12 @@ class History:
             has_cut_text=self.has_cut_text,
             step=step,
         )
-        self.log.post(self.topic, _links().dump_json(link))
+        self.log.post(self.topic, _records().dump_json(record))
         self._after = self._claim
         self._take(step)
 
     def preface(self, exchanges: list[tuple[str, str]]) -> None:
-        """Earlier turns of a conversation. The board holds them, so they are not recorded again."""
+        """Put earlier turns of a conversation first. The board holds them, so they are not recorded again."""
         for said, answer in exchanges:
             self._say(text_parts(said))
             self.messages.append(ModelResponse(text=answer))

@@ -21,7 +21,7 @@ Approver = Literal["leader", "user"]
 
 
 class TryAgain(Exception):
-    """The model can mend this. The message goes to it."""
+    """The model can correct this mistake. The message goes to it."""
 
     def __init__(self, *message: object, reason: Reason | None = None) -> None:
         super().__init__(*message)
@@ -56,13 +56,13 @@ class Tool:
         return count_tokens(json.dumps(self.spec, ensure_ascii=False)) + 10
 
     def narrowed(self, narrow: Callable[[Json], object]) -> "Tool":
-        """The same tool, with a schema that `narrow` has changed in place."""
+        """Return the same tool with a copy of its schema, which `narrow` changes in place."""
         narrow(schema := json.loads(json.dumps(self.spec.schema)))
         return replace(self, schema=lambda: schema)
 
 
 def legal_name(name: str) -> str:
-    """A name that every provider accepts. Different names stay different."""
+    """Return a name that every provider accepts. Different names stay different."""
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
         return name
     plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-0123456789")[:50] or "tool"
@@ -78,7 +78,7 @@ def describe_failure(error: Exception) -> str:
 
 
 class Signature:
-    """A function's parameters as a schema, and a model's arguments as the function's."""
+    """Turns a function's parameters into a schema, and a model's arguments into the function's."""
 
     def __init__(self, function: Callable[..., Any], skip: set[str]) -> None:
         self._function = function
@@ -98,7 +98,7 @@ class Signature:
         return shorten(self._model.model_json_schema())
 
     def check(self, arguments: Json) -> Json:
-        """The given arguments with the values that the function would get, as JSON."""
+        """Return the given arguments with the values that the function would get, as JSON."""
         values, given = self.bind(arguments), coerce_arguments(arguments, self.schema)
         return {name: to_jsonable_python(values[name], fallback=str, bytes_mode="base64") for name in given}
 

@@ -26,10 +26,11 @@ class Toolbox:
         self.sources = sources
 
     def has(self, names: Iterable[str]) -> bool:
+        """Whether this process has all of these sources."""
         return all(name in self.sources for name in names)
 
     async def granted(self, names: Iterable[str]) -> list[Tool]:
-        """Of two tools with one name, the later gets another."""
+        """Return the tools of these sources. Of two tools with one name, the later is renamed."""
         tools: dict[str, Tool] = {}
         for name in dict.fromkeys(names):
             for tool in await self.sources[name].tools():

@@ -63,7 +63,7 @@ class PromptSizes:
 
 @dataclass
 class Work:
-    """One agent at work. Each tool call gets a copy with its own `effect`, `room` and `read`."""
+    """One agent at work. Each tool call gets a copy with its own idempotency key, result size, reads and pictures."""
 
     runtime: Runtime
     member: str
@@ -126,7 +126,10 @@ class Work:
         await self.live.transact(stamped)
 
     async def ask(self, to: str, text: str, *, approval: bool = False, tool: str | None = None) -> QuestionAnswered:
-        """A task gives its claim up while it waits. Its next owner runs this call again, and finds the answer."""
+        """Ask a question, and wait for the answer.
+
+        A task gives its claim up while it waits. Its next owner runs this call again, and finds the answer.
+        """
         id, task = f"{self.idempotency_key}?", self.task.id if self.task else None
         asked = QuestionAsked(
             id=id,

@@ -35,7 +35,7 @@ class Problem(NamedTuple):
 
 
 def check(text: str, ledger: Mapping[int, Evidence], known_addresses: Collection[str]) -> list[Problem]:
-    """The sentences whose ids, addresses, figures or quotations do not hold, in the text's order."""
+    """Return the sentences whose ids, addresses, figures or quotations fail, in the text's order."""
     if not (find_markers(text) or any(links.find_addresses(text))):
         return []
     checker = _Checker(text, ledger, known_addresses)
@@ -51,7 +51,8 @@ def mark_unverified(text: str, problems: Iterable[Problem], chinese: bool) -> st
             body = problem.sentence.removesuffix("|").rstrip().rstrip(".!?;。！？；")
             at = problem.span[0] + len(body)
             tight = not body or (chinese and (body[-1] == "]" or not body[-1].isascii()))
-            edits.append((at, at, " " * (not tight) + unverified_mark(chinese)))
+            mark = unverified_mark(chinese)
+            edits.append((at, at, mark if tight else f" {mark}"))
     return edit(text, set(edits))
 
 
@@ -149,14 +150,16 @@ class _Checker:
 
 
 def _with_spaces(text: str, sentence: Span, removal: Edit) -> Edit:
-    """What goes takes the spaces on one side along: four left at the start of a line would make it code."""
+    """Widen a removal by the spaces on one side. Four spaces left at the start of a line would make it code."""
     start, end, new = removal
     if new or (start > sentence[0] and text[start - 1] != " "):
         return removal
     if spaces := _SPACES.match(text, end, sentence[1]):
         return start, spaces.end(), new
     closes = end == sentence[1] or text[end] in ".,;，。；"
-    return start - (closes and start > sentence[0]), end, new
+    if closes and start > sentence[0]:
+        start -= 1
+    return start, end, new
 
 
 def _within(found: list[_Found], span: Span) -> list[_Found]:
@@ -165,7 +168,10 @@ def _within(found: list[_Found], span: Span) -> list[_Found]:
 
 
 def _is_quotation(prose: str, quoted: re.Match[str]) -> bool:
-    """A word or two in quotation marks is a term (“双碳”, a "price war"), unless someone is said to have said it."""
+    """Whether quoted words are a quotation.
+
+    A word or two is only a term (“双碳”, a "price war"), unless someone is said to have said it.
+    """
     size = 2 * len(re.findall(r"[A-Za-z][A-Za-z'’-]*", quoted[0])) + len(re.findall(r"[一-鿿]", quoted[0]))
     return size >= 6 or bool(_SPEECH.search(prose, max(0, quoted.start() - 20), quoted.start()))
 

@@ -29,7 +29,7 @@ class Address(NamedTuple):
 
 
 def address_key(address: str) -> str:
-    """What is the same in all spellings of an address."""
+    """Return what is the same in all spellings of an address."""
     plain = unquote(address.partition("#")[0].replace("\\", "").replace("&amp;", "&")).strip().rstrip(_TRAILING)
     host, slash, path = re.sub(r"^(?:[a-z]+:)?//", "", plain, flags=re.I).partition("/")
     return (host.lower().removeprefix("www.") + slash + path).rstrip("/")
@@ -55,7 +55,7 @@ def is_known(prose: str, address: Address, keys: set[str]) -> bool:
 
 
 def removal(prose: str, address: Address) -> list[Edit]:
-    """Edits that take an address out, with the brackets around it. A link keeps its words."""
+    """Return the edits that take an address out, with the brackets around it. A link keeps its words."""
     start, end, _ = address
     label, after = _LABEL.search(prose, max(0, start - 500), start), _AFTER_TARGET.match(prose, end)
     if label and after:

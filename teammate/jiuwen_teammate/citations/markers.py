@@ -1,4 +1,4 @@
-"""Find citation markers, in the forms that models type them, and the two marks."""
+"""Find citation markers, in the forms that models type them, and the marks [unverified] and [calculated]."""
 
 import re
 from typing import NamedTuple
@@ -34,11 +34,12 @@ class Marker(NamedTuple):
 
 
 def unverified_mark(chinese: bool) -> str:
+    """Return the mark for a claim that failed its check. It is not in the catalog, since UNVERIFIED reads it back."""
     return "[未核实]" if chinese else "[unverified]"
 
 
 def find_markers(prose: str) -> list[Marker]:
-    """The markers in a text whose code is covered."""
+    """Return the markers in a text whose code is covered."""
     if not any(bracket in prose for bracket in "[(［（【〔"):
         return []
     return [

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from jiuwen_bus.phrases import Voice
 from jiuwen_teammate.citations.markers import UNVERIFIED, find_markers, unverified_mark
 from jiuwen_teammate.citations.prose import (
     BULLET,
@@ -38,7 +39,7 @@ _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def cited_ids(text: str) -> list[int]:
-    """The ids that the text cites, in the order in which they first appear."""
+    """Return the ids that the text cites, in the order in which they first appear."""
     markers = find_markers(text) and find_markers(without_code(text))
     return list(dict.fromkeys(id for marker in markers for id in marker.ids))
 
@@ -48,7 +49,7 @@ def count_unverified(text: str) -> int:
 
 
 def references(text: str) -> dict[int, int]:
-    """The ledger id behind each number of a numbered text."""
+    """Return the ledger id behind each number of a numbered text."""
     lists = _OUR_LIST.findall(without_code(text))
     return {int(n): int(id) for n, id in _OUR_ENTRY.findall(lists[-1])} if lists else {}
 
@@ -64,20 +65,24 @@ def number(text: str, ledger: Mapping[int, Evidence], chinese: bool) -> str:
     cited = cited_ids(body)
     if body == text and not cited:
         return text
-    body = edit(body, _writers_lists(body, chinese))
+    voice = Voice("zh" if chinese else "en")
+    body = edit(body, _writers_lists(body, voice))
     if cited and not cited_ids(body):  # cited in the writer's own list alone
-        body = _closed(body) + ("\n\n来源：" if chinese else "\n\nSources: ") + "".join(f"[S{id}]" for id in cited)
+        sources = voice("deliverable.sources", markers="".join(f"[S{id}]" for id in cited))
+        body = f"{_closed(body)}\n\n{sources}"
     numbers = {id: n for n, id in enumerate((id for id in cited_ids(body) if id in ledger), 1)}
     body = edit(body, _numbered_markers(body, numbers, unverified_mark(chinese)))
     if not numbers:
         return body
     entries = "\n".join(_entry(n, id, ledger[id]) for id, n in numbers.items())
-    return f"{_closed(body)}\n\n## {'参考资料' if chinese else 'References'}\n\n{entries}{_last_newline(text)}"
+    heading = "参考资料" if chinese else "References"  # not in the catalog, since _OUR_LIST reads it back
+    return f"{_closed(body)}\n\n## {heading}\n\n{entries}{_last_newline(text)}"
 
 
 def _unnumber(text: str, ledger: Mapping[int, Evidence] | None) -> str:
-    """Each list explains the numbers since the list before it, so numbered sections can be joined.
+    """Turn numbers back into labels, and remove our lists of references.
 
+    Each list explains the numbers since the list before it, so numbered sections can be joined.
     Given a ledger, an entry is believed only if it is the very line that `number` would write.
     """
     prose = without_code(text)
@@ -110,10 +115,12 @@ def _numbered_markers(text: str, numbers: dict[int, int], mark: str) -> Iterator
             marked_to = end
         # Markdown reads [1](x) as a link, and [1]: x at the start of a line as the target of every [1].
         opens_line = not prose[max(0, start - 8) : start].rpartition("\n")[2].strip(" \t>-*+.)0123456789")
-        yield start, end, new + " " * prose.startswith(("(", ":") if opens_line else "(", end)
+        if prose.startswith(("(", ":") if opens_line else "(", end):
+            new += " "
+        yield start, end, new
 
 
-def _writers_lists(text: str, chinese: bool) -> Iterator[Edit]:
+def _writers_lists(text: str, voice: Voice) -> Iterator[Edit]:
     """Remove the lists of references that a writer typed. What only has the title of one gets another title."""
     prose = without_code(text)
     prose = cover(prose, (marker[:2] for marker in find_markers(prose)), MARKER)
@@ -132,7 +139,7 @@ def _writers_lists(text: str, chinese: bool) -> Iterator[Edit]:
             yield line.start(), end, ""
         elif title["sure"]:
             at = line.start() + title.end("sure")
-            yield at, at, "（作者自列）" if chinese else " (the writer's own)"
+            yield at, at, voice("deliverable.writers_own")
 
 
 def _entry(n: int, id: int, evidence: Evidence) -> str:
@@ -145,7 +152,7 @@ def _as_text(untrusted: str) -> str:
 
 
 def _closed(body: str) -> str:
-    """The text, ready for more to be written below it."""
+    """Close a code block that the text leaves open, so that more can be written below it."""
     return f"{body.rstrip()}\n{missing_fence(body.rstrip())}".rstrip()
 
 

@@ -23,7 +23,7 @@ _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) no
 
 
 def narrow(text: str) -> str:
-    """The text with full-width letters, digits and brackets in their usual form. The length is kept."""
+    """Put full-width letters, digits and brackets in their usual form. The length is kept."""
     return text.translate(_NARROW)
 
 
@@ -42,7 +42,7 @@ def cover(text: str, spans: Iterable[Span], filler: str = INLINE) -> str:
 
 
 def without_code(text: str) -> str:
-    """The text with its code blocks and inline code covered."""
+    """Return the text with its code blocks and inline code covered."""
     lines, _ = _cover_blocks(text.replace(BLOCK, INLINE).replace(MARKER, INLINE))
     paragraphs: list[list[str]] = []
     alone = True
@@ -55,7 +55,7 @@ def without_code(text: str) -> str:
 
 
 def missing_fence(text: str) -> str:
-    """The line that would close a code block left open at the end of the text, or nothing."""
+    """Return the line that would close a code block left open at the end of the text, or nothing."""
     return _cover_blocks(text)[1]
 
 

@@ -39,7 +39,7 @@ class _Block(NamedTuple):
 
 
 def sentences(prose: str) -> Iterator[Sentence]:
-    """The sentences of a text whose code and markers are covered."""
+    """Yield the sentences of a text whose code and markers are covered."""
     blocks = _blocks(prose)
     for at, (kind, span) in enumerate(blocks):
         if kind == "row":

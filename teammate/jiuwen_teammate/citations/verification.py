@@ -1,10 +1,11 @@
-"""Holding a text against the team's ledger."""
+"""Checking a text's citations against the team's ledger of passages."""
 
 import re
 from functools import partial
 
 from jiuwen_bus.board.live import LiveBoard
 from jiuwen_bus.events import UrlsTrusted
+from jiuwen_bus.types import SYSTEM
 from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.claims import check, mark_unverified
@@ -26,14 +27,17 @@ def is_prose(path: str) -> bool:
 
 
 def _addresses_in(text: str) -> set[str]:
-    """Unlike in a writer's prose, a backslash or a quote ends an address: a tool's result is often JSON or a repr."""
+    """Find the web addresses in a text.
+
+    Unlike in a writer's prose, a backslash or a quote ends one, since a tool's result is often JSON or a repr.
+    """
     return {form for found in _ADDRESS.findall(text) for form in (found, found.rstrip(".,;:!?)]}"))}
 
 
 def trust_urls(live: LiveBoard, text: str) -> None:
-    """The text is the user's, or their tool's, so no model invented the addresses in it."""
+    """Record the addresses in a text as real. It comes from the user or their tool, so no model invented them."""
     if new := _addresses_in(text) - live.board.addresses:
-        live.post(UrlsTrusted(addresses=sorted(new)))
+        live.post(UrlsTrusted(actor=SYSTEM, addresses=sorted(new)))
 
 
 async def verify(work: Work, texts: dict[str, str], *, last_try: bool = False) -> dict[str, str]:

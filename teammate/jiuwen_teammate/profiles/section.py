@@ -1,4 +1,4 @@
-"""The one tool of a small model that writes a section. Code keeps only the sentences that a passage bears out."""
+"""The one tool of a small model that writes a section. Code keeps only the sentences that a passage supports."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,11 @@ class Paragraph(BaseModel):
 
 
 async def passages_for(work: Work, spec: Task) -> list[Evidence]:
-    """Those under the section's own heading come first, then those with prose that no other section has had."""
+    """Choose a section's passages.
+
+    Those with enough prose come first, then those under the section's own heading, then those that no other section has
+    had.
+    """
     library = work.runtime.library
     hits = await library.search(spec.title, 12) or await library.search(spec.description, 12)
     found = {hit: await library.passage(hit) for hit in hits}
@@ -43,12 +47,12 @@ async def passages_for(work: Work, spec: Task) -> list[Evidence]:
 
 
 def _is_echo(sentence: str, work: Work) -> bool:
-    """It only repeats the title and the heading."""
+    """Whether a sentence only repeats the title and the heading."""
     return support(sentence, work.task.spec.description if work.task else "") == 1
 
 
 def _cited(sentence: str, named: str, ledger: Mapping[int, Evidence]) -> str | None:
-    """The sentence with the label of the passage that bears it out best, if one does."""
+    """Return the sentence with the label of the passage that supports it best, or None if none does."""
     passage = max(ledger.values(), key=lambda item: (support(sentence, item.text), f"S{item.id}" == named))
     body = sentence.rstrip(".!?。！？")
     cited = f"{body} [S{passage.id}]{sentence[len(body) :] or '.'}"
@@ -92,7 +96,7 @@ def _passages_given(history: History) -> list[int]:
 
 
 def section_tool(history: History, chinese: bool) -> Tool:
-    """Its schema allows no citation but a real one."""
+    """Return `write_section` with a schema that allows only the labels of the passages that the agent was given."""
     labels = [f"S{id}" for id in _passages_given(history)]
 
     def narrow(schema: Json) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from jiuwen_bus.board.state import TaskState
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import new_id
+from jiuwen_bus.phrases import as_phrase, phrase
 from jiuwen_bus.types import Fence
 from jiuwen_teammate.agent.compaction import truncate_with_pointer
 from jiuwen_teammate.agent.loop import Agent, take_turn
@@ -30,7 +31,7 @@ def task_topic(round: int, task: str, attempt: int, *, reviewing: bool = False) 
 
 
 async def work_on(runtime: Runtime, task: TaskState, member: str, fence: Fence) -> None:
-    """Carry the task's attempt, or its review, on from its last step. Raises Lost once the claim has passed on."""
+    """Carry the task's attempt, or its review, on from its last step. Raise ClaimLost if the claim passes on."""
     reviewing = task.status == "review"
     topic = task_topic(runtime.live.board.current.number, task.id, task.attempt, reviewing=reviewing)
     history = History(runtime.live.log, topic, max(fence.values()))
@@ -47,12 +48,12 @@ async def work_on(runtime: Runtime, task: TaskState, member: str, fence: Fence) 
         else:
             await take_turn(await _teammate(work, task, profile))
     except (AgentStuck, RequestFailed) as error:
-        await fail(work, f"{'the review failed: ' * reviewing}{error}")
+        await fail(work, phrase("attempt.review_failed", cause=error) if reviewing else as_phrase(error))
     except (TeamError, BudgetSpent):
         raise
     except Exception as error:  # a fault of ours, which every resume would meet again
-        logger.exception("Task %s met a fault: %r", task.id, error)
-        await fail(work, runtime.secrets.hide(f"the program met a fault: {error!r}"))
+        logger.exception(phrase("attempt.program_fault_logged", task=task.id, error=repr(error)))
+        await fail(work, phrase("attempt.program_fault", error=runtime.secrets.hide(repr(error))))
 
 
 async def _granted(work: Work) -> list[Tool]:

@@ -53,7 +53,7 @@ async def shared_briefing(work: Work, instructions: str) -> str:
 
 
 async def identity(work: Work, query: str) -> str:
-    """Who the member is, and what it has kept that bears on `query`."""
+    """Say who the member is, with its notes and skills that bear on `query`."""
     profile, folder = work.board.members.get(work.member), member_dir(work.member)
     text = await text_at(work, f"{folder}/AGENT.md")
     try:
@@ -96,7 +96,7 @@ def show_result(task: TaskState, tokens: int = 1000) -> str:
 
 
 def _earlier_work(task: TaskState) -> str:
-    """What a task that is done again had reported before."""
+    """Return what a task that is being done again had reported before."""
     if not task.summary:
         return ""
     advice = "Build on that work. Your new summary replaces this one, so it must cover the whole task."
@@ -114,6 +114,7 @@ def show_task(task: TaskState) -> str:
 
 
 async def first_passages(work: Work, task: TaskState) -> list[Evidence]:
+    """Return the passages that best match a task, as many as fit in a quarter of the window."""
     if not work.board.sources:
         return []
     spec, library, tokens_left = task.spec, work.runtime.library, work.model.max_input_tokens // 4

@@ -1,4 +1,4 @@
-"""Claims ready tasks while it has a free slot, and works on them."""
+"""A worker claims ready tasks while it has a free slot, and works on them."""
 
 import asyncio
 import heapq
@@ -12,7 +12,8 @@ from jiuwen_bus.board.board import Board
 from jiuwen_bus.board.live import ClaimLost
 from jiuwen_bus.board.state import Round, TaskState
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.types import Fence
+from jiuwen_bus.phrases import Phrase, phrase
+from jiuwen_bus.types import SYSTEM, Fence
 from jiuwen_teammate.agent.work import Runtime
 from jiuwen_teammate.budget import BudgetSpent, exhausted
 from jiuwen_teammate.retrieval.tokenize import query_terms
@@ -22,7 +23,7 @@ logger = logging.getLogger("jiuwen_team")
 
 GENERALIST = "generalist"
 # The events by which somebody other than its owner can end a claim.
-_TAKING = (ev.TaskReleased, ev.TaskReopened, ev.PlanUpdated, ev.RoundEnded, ev.LeadAcquired, ev.LeadReleased)
+_ENDS_CLAIMS = (ev.TaskReleased, ev.TaskReopened, ev.PlanUpdated, ev.RoundEnded, ev.LeadAcquired, ev.LeadReleased)
 
 
 @lru_cache(maxsize=256)
@@ -31,7 +32,7 @@ def _role_terms(name: str, role: str) -> frozenset[str]:
 
 
 def member_for(board: Board, task: TaskState, busy: Counter[str]) -> str:
-    """The member that the task names; else the one whose role fits it best, then the least busy."""
+    """Return the member that the task names, or else the one whose role fits it best, then the least busy."""
     if task.status == "review":
         return task.spec.reviewer or GENERALIST
     if task.member:
@@ -53,20 +54,20 @@ class Slots:
     def give_back(self) -> None:
         self.free += 1
         self.waiting.rotate()  # each team in turn is the first to hear of it
-        for news in self.waiting:
-            news.set()
+        for wake in self.waiting:
+            wake.set()
 
 
 class Worker:
     def __init__(self, runtime: Runtime, slots: Slots) -> None:
         self._runtime, self._live, self._slots = runtime, runtime.live, slots
         self._running: dict[asyncio.Task[None], tuple[TaskState, str, Fence]] = {}
-        self._news = asyncio.Event()
+        self._wake = asyncio.Event()
         self._failure: BaseException | None = None
         self._round: Round | None = None
-        self._offers: list[tuple[int, int, str]] = []
-        self._offers_seen = 0
-        self._passed_over: list[tuple[int, int, str]] = []  # offers that this process was not fit for
+        self._candidates: list[tuple[int, int, str]] = []
+        self._queue_cursor = 0
+        self._passed_over: list[tuple[int, int, str]] = []  # candidates that this process was not fit for
         self._unfit: set[str] = set()
 
     @property
@@ -75,22 +76,23 @@ class Worker:
 
     async def run(self) -> None:
         """Work for ever. Raises TeamError when no work can succeed here, such as for a wrong key."""
-        self._slots.waiting.append(self._news)
+        self._slots.waiting.append(self._wake)
         try:
-            with self._live.listening(self._notice):
+            with self._live.listening(self._on_event):
                 while not self._failure:
-                    self._news.clear()
+                    self._wake.clear()
                     while self._may_claim() and (choice := self._next()):
                         self._start(*choice)
-                    await self._news.wait()
+                    await self._wake.wait()
             raise self._failure
         finally:
-            self._slots.waiting.remove(self._news)
+            self._slots.waiting.remove(self._wake)
             for running in self._running:
                 running.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
 
-    async def release_all(self, reason: str) -> None:
+    async def release_all(self, reason: Phrase | str) -> None:
+        """Give up this process's claims, if the log can be reached within two seconds."""
         board, own = self._live.board, self._live.log.process
         with suppress(TeamError, TimeoutError):
             async with asyncio.timeout(2):
@@ -98,9 +100,13 @@ class Worker:
                 await self._live.catch_up()
                 for task, process in list(board.round.owned.items()) if board.round else ():
                     if process == own:
-                        await self._live.commit(
-                            ev.TaskReleased(expects=board.expect(f"task:{task}"), task=task, reason=reason)
-                        )
+                        await self._release(task, board.expect(f"task:{task}"), reason)
+
+    async def _release(self, task: str, fence: Fence, reason: Phrase | str) -> None:
+        cause = reason if isinstance(reason, Phrase) else None
+        await self._live.commit(
+            ev.TaskReleased(expects=fence, actor=SYSTEM, task=task, reason=str(reason), cause=cause)
+        )
 
     def _may_claim(self) -> bool:
         board, round = self._live.board, self._live.board.round
@@ -110,20 +116,20 @@ class Worker:
         return not (round.bound and round.bound.parallel and (claiming or len(round.owned) >= round.bound.parallel))
 
     def _next(self) -> tuple[TaskState, str] | None:
-        """The task that most of the remaining work waits for, of those that this process has the tools for."""
+        """Choose the task that most of the remaining work waits for, of those that this process can do."""
         board, round = self._live.board, self._live.board.current
         if round is not self._round:
-            self._round, self._offers, self._passed_over, self._offers_seen = round, [], [], 0
-        for order, name in enumerate(round.ready_queue[self._offers_seen :], self._offers_seen):
-            heapq.heappush(self._offers, (-round.tasks[name].path_length, order, name))
-        self._offers_seen = len(round.ready_queue)
-        while self._offers:
-            task = round.tasks[(offer := heapq.heappop(self._offers))[2]]
+            self._round, self._candidates, self._passed_over, self._queue_cursor = round, [], [], 0
+        for order, name in enumerate(round.ready_queue[self._queue_cursor :], self._queue_cursor):
+            heapq.heappush(self._candidates, (-round.tasks[name].path_length, order, name))
+        self._queue_cursor = len(round.ready_queue)
+        while self._candidates:
+            task = round.tasks[(candidate := heapq.heappop(self._candidates))[2]]
             if task.claimable and not any(other is task and not fence for other, _, fence in self._running.values()):
                 member = member_for(board, task, self._busy(round))
                 if self._is_fit_for(member):
                     return task, member
-                self._passed_over.append(offer)
+                self._passed_over.append(candidate)
         return None
 
     def _busy(self, round: Round) -> Counter[str]:
@@ -131,19 +137,20 @@ class Worker:
         return Counter([*(round.tasks[name].member or "" for name in round.owned), *claiming])
 
     def _is_fit_for(self, member: str) -> bool:
+        """Whether this process has the member's tools and model. If not, it warns once."""
         profile = self._live.board.members.get(member)
         try:
             if profile and not self._runtime.toolbox.has(profile.tools):
-                raise TeamError(f"it needs the tools {', '.join(profile.tools)}.")
+                raise TeamError("attempt.needs_tools", tools=profile.tools)
             if profile and profile.swarm and member not in self._runtime.delegates:
-                raise TeamError("it is a swarm that is not set up here.")
+                raise TeamError("attempt.swarm_missing")
             self._runtime.models.check(
                 self._runtime.model_name(member), needs_prices=self._live.board.setup.needs_prices
             )
         except TeamError as error:
             if member not in self._unfit:
                 self._unfit.add(member)
-                logger.warning("This process leaves the tasks of %s to others: %s", member, error)
+                logger.warning(phrase("attempt.left_to_others", member=member, cause=error))
             return False
         return True
 
@@ -151,7 +158,9 @@ class Worker:
         board, key = self._live.board, f"task:{task.id}"
         capped = ["claims"] if board.current.bound and board.current.bound.parallel else []
         expects = board.expect(key, "lead", *capped)
-        claim = ev.TaskClaimed(expects=expects, task=task.id, member=member, process=self._live.log.process)
+        claim = ev.TaskClaimed(
+            expects=expects, actor=member, task=task.id, member=member, process=self._live.log.process
+        )
         fence: Fence = {}
         running = asyncio.create_task(self._claim_and_work(task, claim, fence))
         self._running[running] = (task, member, fence)
@@ -161,14 +170,14 @@ class Worker:
     async def _claim_and_work(self, task: TaskState, claim: ev.TaskClaimed, fence: Fence) -> None:
         if not await self._live.commit(claim):
             if task.claimable and self._round and self._round.tasks.get(task.id) is task:
-                heapq.heappush(self._offers, (-task.path_length, 0, task.id))
+                heapq.heappush(self._candidates, (-task.path_length, 0, task.id))
             return
         with suppress(ClaimLost):
             self._live.require(fence)
             try:
                 await work_on(self._runtime, task, claim.member, fence)
             except BudgetSpent as spent:
-                await self._live.commit(ev.TaskReleased(expects=fence, task=task.id, reason=str(spent)))
+                await self._release(task.id, fence, spent.phrase)
 
     def _finished(self, running: asyncio.Task[None]) -> None:
         del self._running[running]
@@ -176,18 +185,18 @@ class Worker:
             self._failure = self._failure or running.exception()
         self._slots.give_back()
 
-    def _notice(self, event: ev.Event) -> None:
+    def _on_event(self, event: ev.Event) -> None:
         board = self._live.board
         if isinstance(event, ev.TaskClaimed) and event.process == self._live.log.process:
             for task, _, fence in self._running.values():
                 if task.id == event.task and not fence:
                     fence[f"task:{task.id}"] = board.position
-        elif isinstance(event, _TAKING):
+        elif isinstance(event, _ENDS_CLAIMS):
             for running, (_, _, fence) in self._running.items():
                 if not board.is_current(fence):
                     running.cancel()
         if isinstance(event, ev.LeadAcquired | ev.PlanUpdated):  # members, their tools or the model may have changed
             while self._passed_over:
-                heapq.heappush(self._offers, self._passed_over.pop())
+                heapq.heappush(self._candidates, self._passed_over.pop())
         if not isinstance(event, ev.UsageRecorded | ev.FileWritten):
-            self._news.set()
+            self._wake.set()

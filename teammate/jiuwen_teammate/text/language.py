@@ -11,7 +11,7 @@ _NOT_PROSE = re.compile(r"\[S\d+\]|\]\([^)\]\s]*\)")
 
 
 def is_chinese(text: str) -> bool:
-    """Whether Chinese carries the text. A few names in another script change nothing, either way."""
+    """Whether the text is mainly Chinese. A few names in another script change nothing, either way."""
     han = len(_HAN.findall(text))
     return han > 0 and han >= length_of(text) - han and not _KANA_OR_HANGUL.search(text)
 
@@ -27,7 +27,7 @@ def voice_of(text: str) -> Voice:
 
 
 def length_of(text: str) -> int:
-    """Words, with each Chinese character counting as one."""
+    """Count the words, with each Chinese character as one."""
     return len(_WORD.findall(_NOT_PROSE.sub(" ", text)))
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 
 def matching_lines(pattern: str, texts: dict[str, str], limit: int) -> list[str]:
-    """The first matches, as `name:number: text`. A pattern that is no regular expression is taken as plain text."""
+    """Return the first matches as `name:number: text`. An invalid pattern is taken as plain text."""
     import regex
 
     try:

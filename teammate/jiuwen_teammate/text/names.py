@@ -17,7 +17,7 @@ def _bare(name: str) -> str:
 
 
 def match_name(name: str, names: Collection[str]) -> str | None:
-    """The one of the names that is plainly meant: letter case, spaces, `@`, `-` and `_` aside."""
+    """Return the one name that is plainly meant, ignoring letter case, spaces, `@`, `-` and `_`."""
     if name in names:
         return name
     alike = [known for known in names if _bare(known) == _bare(name)]

@@ -11,7 +11,7 @@ _SHORTEST = 6
 
 
 class Secrets:
-    """Each is replaced by its variable's name in brackets.
+    """Replaces each of the user's secrets by its variable's name in brackets.
 
     `from_file` holds the values of .env, and `named` the variables that the settings say hold keys.
     """
@@ -29,16 +29,19 @@ class Secrets:
         self._sure, self._all = _spellings(sure), _spellings(possible | sure)
 
     def hide(self, text: str) -> str:
-        """Without what is surely a secret."""
+        """Replace what is surely a secret."""
         return _replaced(text, self._sure)
 
     def hide_in_error(self, text: str) -> str:
-        """Without any value of .env either. Nothing that a model needs is lost with those."""
+        """Replace every value of .env too. In an error, a model needs none of them."""
         return _replaced(text, self._all)
 
 
 def _spellings(secrets: dict[str, str]) -> list[tuple[str, str]]:
-    """As it is, in an address and in a repr. The longest come first, since one may hold another."""
+    """Return each secret as it is, in an address and in a repr, with its replacement.
+
+    The longest come first, since one may hold another.
+    """
     forms = {
         form: f"[{name}]"
         for secret, name in secrets.items()

@@ -7,7 +7,7 @@ def count_tokens(text: str) -> int:
 
 
 def head(text: str, tokens: int) -> str:
-    """A start of the text that fits."""
+    """Return a start of the text that fits in `tokens`."""
     text = text[: max(0, tokens) * 7 // 2]
     while text and (size := count_tokens(text)) > tokens + 1:
         text = text[: min(len(text) - 1, len(text) * tokens // size)]
@@ -15,5 +15,6 @@ def head(text: str, tokens: int) -> str:
 
 
 def clip(text: str, tokens: int) -> str:
+    """Return the text, or its start and an ellipsis if it does not fit in `tokens`."""
     start = head(text, tokens)
     return text if len(start) == len(text) else f"{start}…"

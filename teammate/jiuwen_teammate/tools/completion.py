@@ -2,6 +2,7 @@
 
 from jiuwen_bus.board.state import TaskState, Version
 from jiuwen_bus.events import TaskCompleted, TaskFailed, TaskReviewed
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_bus.types import LEADER, USER
 from jiuwen_teammate.agent.tool import Final, TryAgain
 from jiuwen_teammate.agent.work import Work
@@ -36,18 +37,23 @@ async def review(work: Work, accepted: bool, feedback: str = "") -> str:
     if accepted or task.reworks < limits.reworks:
         await work.commit_once(lambda: TaskReviewed(task=task.id, accepted=accepted, feedback=feedback))
     else:
-        reason = f"{work.member} still rejects it after {task.reworks} reworks: {feedback}"
-        await work.commit_once(lambda: TaskFailed(task=task.id, reason=reason, final=True))
+        cause = phrase("attempt.still_rejected", reviewer=work.member, reworks=task.reworks, feedback=feedback)
+        await work.commit_once(lambda: TaskFailed(task=task.id, reason=str(cause), cause=cause, final=True))
     return Final("The review is recorded.")
 
 
-async def fail(work: Work, reason: str) -> None:
+async def fail(work: Work, reason: Phrase | str) -> None:
+    """End the attempt as failed. The reason is a phrase if it is ours, and text if a model gave it."""
     task, attempts = work.task, work.board.setup.limits.attempts
     assert task
-    await work.commit_once(lambda: TaskFailed(task=task.id, reason=reason, final=task.failures + 1 >= attempts))
+    cause = reason if isinstance(reason, Phrase) else None
+    await work.commit_once(
+        lambda: TaskFailed(task=task.id, reason=str(reason), cause=cause, final=task.failures + 1 >= attempts)
+    )
 
 
 async def complete(work: Work, summary: str) -> None:
+    """End the task with this summary. Raise TryAgain if its outputs or its citations fail their checks."""
     task = work.task
     assert task
     require_approval(work)

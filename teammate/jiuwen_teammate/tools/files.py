@@ -30,7 +30,7 @@ _WRITERS: tuple[Role, ...] = ("teammate", "agent")
 
 
 async def text_of(work: Work, version: Version | None) -> str:
-    """A file as agents see it: a delivered document has its [S12] labels back."""
+    """Return a file's text as agents see it: a delivered document has its [S12] labels back."""
     if not version:
         return ""
     text = await work.files.text(version)
@@ -44,7 +44,7 @@ def _with_labels(version: Version | None, text: str) -> str:
 
 
 async def edited(work: Work, version: Version | None, change: Callable[[str], str]) -> bytes:
-    """A file's bytes once `change` is made to its text as agents see it."""
+    """Return a file's bytes once `change` is made to its text as agents see it."""
 
     def changed(text: str) -> str:
         if version and version.author == USER:
@@ -55,6 +55,7 @@ async def edited(work: Work, version: Version | None, change: Callable[[str], st
 
 
 def require_approval(work: Work) -> None:
+    """Raise TryAgain if the task's approach needs the leader's approval and does not have it yet."""
     if (task := work.task) and task.spec.approval:
         asked = (q for q in work.round.questions.values() if q.asked.task == task.id and q.asked.to == LEADER)
         if not any(q.answer and q.answer.approved and not q.asked.tool for q in asked):  # a call is not the approach
@@ -71,6 +72,7 @@ def _knows(work: Work, version: Version | None) -> bool:
 
 
 async def store(work: Work, path: str, change: Change) -> None:
+    """Change a file for an agent, and note whether the agent has now seen all of it."""
     target = locate(path, work.member)
     if target == TEAM_MEMORY or name_key(target) == name_key(f"{member_dir(work.member)}/AGENT.md"):
         raise TryAgain(f"{path} can only be read. Keep your own notes in ~/memory/.")
@@ -125,8 +127,8 @@ async def list_files(work: Work, path: str = "") -> str:
     """List the files below a folder."""
     lines = []
     for version in await _below(work, path):
-        held = f", held by {holder.member}" if (holder := work.files.holder(version.path)) else ""
-        lines.append(f"{display_path(version.path, work.member)} ({version.size} bytes{held})")
+        holding = f", held by {holder.member}" if (holder := work.files.holder(version.path)) else ""
+        lines.append(f"{display_path(version.path, work.member)} ({version.size} bytes{holding})")
     return "\n".join(lines) or "There are no files."
 
 
@@ -149,7 +151,7 @@ async def grep(work: Work, pattern: str, path: str = "") -> str:
 
 
 async def _batches(work: Work, versions: list[Version]) -> AsyncIterator[dict[str, str]]:
-    """The text files among the versions, by name, a few megabytes at a time. There is at least one batch."""
+    """Yield the text files among the versions, by name, a few megabytes at a time. There is at least one batch."""
     texts: dict[str, str] = {}
     size = 0
     for version in versions:

@@ -36,7 +36,10 @@ async def run_outside(work: Work, call: Awaitable[Any]) -> str:
 
 @dataclass(frozen=True)
 class FunctionTool:
-    """`repeatable` says that running the function twice does no harm, so a call cut off by a crash is run again."""
+    """A user's function, and how it may be run.
+
+    `repeatable` says that running it twice does no harm, so a call that a crash cut off is run again.
+    """
 
     function: Callable[..., Any]
     name: str

@@ -37,6 +37,5 @@ async def ask_leader(work: Work, question: str, approval: bool = False) -> str:
     if len(asked) >= MAX_QUESTIONS and f"{work.idempotency_key}?" not in asked:
         raise TryAgain("You have asked enough. Decide yourself, or call fail_task.")
     answer = await work.ask(LEADER, question, approval=approval or work.task.spec.approval)
-    return (
-        f"{ {True: 'Approved.', False: 'Not approved.', None: 'The leader answers:'}[answer.approved] } {answer.text}"
-    )
+    verdict = {True: "Approved.", False: "Not approved.", None: "The leader answers:"}[answer.approved]
+    return f"{verdict} {answer.text}"

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -26,7 +26,7 @@ _ORDER = (
 
 class _Registration(NamedTuple):
     tool: Tool
-    roles: Collection[Role]
+    roles: tuple[Role, ...]
     when: Callable[[Work], bool] | None
 
 
@@ -36,7 +36,7 @@ _reserved: set[str] = set()
 
 def builtin(
     *,
-    roles: Collection[Role] = (),
+    roles: tuple[Role, ...] = (),
     when: Callable[[Work], bool] | None = None,
     concurrent: bool = False,
     ends_turn: bool = False,

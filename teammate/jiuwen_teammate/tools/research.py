@@ -28,14 +28,14 @@ HITS = 6
 _LABELS = re.compile(r"(?:\[?S\d{1,9}\]?[\s,，]*)+", re.I)
 
 
-async def _show(work: Work, sightings: list[PassageRef]) -> str:
-    """As many whole passages as fit, and at least one."""
+async def _show(work: Work, refs: list[PassageRef]) -> str:
+    """Show as many whole passages as fit in the result, and at least one."""
     library, tokens_left = work.runtime.library, work.max_result_tokens
     kept: list[PassageRef] = []
-    for sighting in sightings:
-        tokens_left -= count_tokens((await library.passage(sighting)).text) + 50
+    for ref in refs:
+        tokens_left -= count_tokens((await library.passage(ref)).text) + 50
         if tokens_left > 0 or not kept:
-            kept.append(sighting)
+            kept.append(ref)
     return show_passages(await library.enter(kept))
 
 
@@ -45,17 +45,17 @@ async def search(work: Work, query: str) -> str:
     library = work.runtime.library
     if _LABELS.fullmatch(query.strip()) and (known := await library.look_up(map(int, re.findall(r"\d+", query)))):
         return show_passages(known.values())
-    sightings, trouble = await library.search(query, HITS), ""
+    refs, trouble = await library.search(query, HITS), ""
     if work.runtime.has_web:
         from jiuwen_teammate.retrieval.web.search import search_web
 
         try:
             for hit in await search_web(query, work.runtime.web, HITS):
                 document = library.store([Passage(hit.title, hit.snippet or hit.title)])
-                sightings.append(PassageRef(origin=hit.url, document=document, number=0))
+                refs.append(PassageRef(origin=hit.url, document=document, number=0))
         except (WebError, UsageError) as error:
             trouble = f"\n\nThe web search failed: {error}"
-    found = await _show(work, sightings)
+    found = await _show(work, refs)
     return (found or "Nothing was found. Try other words, or say that there is no evidence.") + trouble
 
 
@@ -107,7 +107,10 @@ async def chart(
 
 
 async def _source_note(work: Work, source: str, series: list[Series], caption: str) -> str:
-    """A picture cannot be checked later, so its figures are checked now, and its note names the real origins."""
+    """Check a chart's figures, and return its note, which names their real origins.
+
+    A picture cannot be checked later, as a text is.
+    """
     from jiuwen_teammate.citations.claims import check
 
     ids = cited_ids(source) or cited_ids(f"[{source}]")
@@ -118,9 +121,8 @@ async def _source_note(work: Work, source: str, series: list[Series], caption: s
         else "; ".join(f"{v:.12g}" for s in series for v in s.values)
     )
     labels = "".join(f"[S{id}]" for id in ids)
-    header = " ".join(
-        f"{caption} {' '.join(one.name for one in series)}".replace("|", " ").split()
-    )  # it names the unit
+    # The title and the names of the series may give the unit, as a table's header does.
+    header = " ".join(f"{caption} {' '.join(one.name for one in series)}".replace("|", " ").split())
     claim = f"| {header} |\n|---|\n| {figures} {labels} |" if ids else source
     if problems := check(claim, ledger, work.board.addresses):
         raise TryAgain(

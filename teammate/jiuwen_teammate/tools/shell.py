@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jiuwen_bus.board.state import Version
+from jiuwen_bus.phrases import phrase
 from jiuwen_bus.types import USER, name_key
 from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain
 from jiuwen_teammate.agent.toolbox import SHELL
@@ -25,7 +26,7 @@ _PAGE = 2**16  # the most that a file takes beyond its size
 
 @dataclass
 class Shell:
-    folder: Path  # the settings'
+    folder: Path  # the folder of team.toml
     seconds: float
     memory_mb: int
     approval: Approver | None = None
@@ -37,10 +38,7 @@ class Shell:
         if not self._tool:
             known, self.fault = self.fault, await sandbox_fault()
             if self.fault and not known:
-                logging.getLogger("jiuwen_team").warning(
-                    "The shell has no sandbox (%s). A command that you approve can reach your files and the network.",
-                    self.fault,
-                )
+                logging.getLogger("jiuwen_team").warning(phrase("attempt.no_sandbox", cause=self.fault))
             self._tool = replace(
                 tool_from(self.run),
                 name=_NAME,
@@ -74,7 +72,7 @@ class Shell:
                     raise TryAgain(f"The command was stopped, and no change was saved: {status}.\n{shell.output}")
                 try:
                     found = await in_thread(lambda: Changes(shell.folder, versions, cell.file_bytes, cell.memory_bytes))
-                    saved, refused = await _bring_back(work, versions, found)
+                    saved, refused = await _save_changes(work, versions, found)
                 except FileRefused as refusal:
                     saved, refused = [], [f"No change was saved: {refusal}."]
         except OSError as error:
@@ -105,7 +103,7 @@ def _user_was_asked(work: Work) -> bool:
 
 
 async def _visible(work: Work) -> dict[str, Version]:
-    """By their paths in the copy."""
+    """Return the files that a command may see, by their paths in the copy."""
     tops = (SHARED, member_dir(work.member))
     for top in tops:
         if work.files.folder:
@@ -113,15 +111,15 @@ async def _visible(work: Work) -> dict[str, Version]:
     return {"/".join([top, *v.path.split("/")[top.count("/") + 1 :]]): v for top in tops for v in work.files.below(top)}
 
 
-async def _bring_back(work: Work, placed: dict[str, Version], changes: Changes) -> tuple[list[str], list[str]]:
-    """What the model is told: of the changes that were saved, and of those that were not."""
+async def _save_changes(work: Work, originals: dict[str, Version], changes: Changes) -> tuple[list[str], list[str]]:
+    """Save what a command changed. Return the model's notes on what was saved, and on what was not."""
     saved, refused = [], dict(changes.skipped)
     for n, path in enumerate([*changes.deleted, *sorted(changes.written)]):
         try:
             await _save(
                 replace(work, idempotency_key=f"{work.idempotency_key}.{n}"),
                 path,
-                placed.get(path),
+                originals.get(path),
                 changes.written.get(path),
             )
             saved.append(f"{'Saved' if path in changes.written else 'Deleted'} {display_path(path, work.member)}.")

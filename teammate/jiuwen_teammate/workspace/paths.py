@@ -6,6 +6,7 @@ import unicodedata
 from functools import lru_cache
 
 from jiuwen_bus.errors import PhrasedError
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_bus.types import name_key
 
 SHARED = "team-workspace"
@@ -37,20 +38,20 @@ def member_dir(member: str) -> str:
     return f"{MEMBERS}/{member}_workspace"
 
 
-def name_fault(name: str) -> str | None:
-    """Why a name cannot be that of a file or folder on every system, if it cannot."""
+def name_fault(name: str) -> Phrase | None:
+    """Say why a name cannot be that of a file or folder on every system, if it cannot."""
     if not name.strip(". ") or name.endswith((".", " ")):
-        return "it is empty, or ends in a dot or a space"
+        return phrase("file_path.empty_name")
     if _ILLEGAL.search(name) or "/" in name or "\\" in name:
-        return 'it holds a control character or one of / \\ < > : " | ? *'
+        return phrase("file_path.illegal_character")
     if len(name.encode(errors="replace")) > 200:
-        return "it is too long"
-    return "Windows reserves it" if _RESERVED.fullmatch(name) else None
+        return phrase("file_path.long_name")
+    return phrase("file_path.windows_name") if _RESERVED.fullmatch(name) else None
 
 
 @lru_cache(maxsize=4096)
 def is_versioned(name: str) -> bool:
-    """Editors' and tools' own files are left alone, and so are those that hold keys."""
+    """Whether files of this name are kept. Editors' and tools' own files are not, nor those that hold keys."""
     return not (_UNVERSIONED.fullmatch(name) or holds_keys(name))
 
 
@@ -60,22 +61,22 @@ def holds_keys(path: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def relative(path: str) -> str:
-    """One spelling of a path below team-workspace; "" is that folder itself."""
+    """Return the one spelling of a path below team-workspace. That folder itself is the empty string."""
     spelled = unicodedata.normalize("NFC", path.strip()).replace("\\", "/")
     plain = posixpath.normpath(spelled or ".")
     if plain.startswith(("/", "../")) or plain == ".." or re.match(r"[A-Za-z]:", plain):
-        raise FileRefused(f"{path} is outside the workspace. Use a relative path such as artifacts/docs/notes.md.")
+        raise FileRefused("file_path.outside", path=path)
     parts = [] if plain == "." else plain.split("/")
     if len(parts) > 20 or len(plain.encode(errors="replace")) > 700:
-        raise FileRefused("The path is too long.")
+        raise FileRefused("file_path.too_long")
     for part in parts:
-        if fault := name_fault(part) or (None if is_versioned(part) else "such files are not kept"):
-            raise FileRefused(f"`{part}` cannot be part of a path: {fault}.")
+        if fault := name_fault(part) or (None if is_versioned(part) else phrase("file_path.not_kept")):
+            raise FileRefused("file_path.bad_part", part=part, fault=fault)
     return "/".join(parts[1:] if parts[:1] == [SHARED] else parts)
 
 
 def locate(path: str, member: str | None = None) -> str:
-    """The path in the team's folder of what an agent named. `~/` is the member's private folder."""
+    """Return the path in the team's folder of what an agent named. `~/` is the member's private folder."""
     spelled = path.strip().replace("\\", "/")
     if name_key(spelled).removeprefix("../") in (TEAM_MEMORY.casefold(), "team_memory.md"):
         return TEAM_MEMORY
@@ -85,7 +86,7 @@ def locate(path: str, member: str | None = None) -> str:
 
 
 def display_path(path: str, member: str | None = None) -> str:
-    """The reverse of `locate`."""
+    """Return a path as agents and people name it. This is the reverse of `locate`."""
     if member and name_key(path).startswith(name_key(f"{member_dir(member)}/")):
         return "~/" + path.split("/", 2)[2]
     return path.removeprefix(f"{SHARED}/")

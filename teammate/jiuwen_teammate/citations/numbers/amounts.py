@@ -79,12 +79,12 @@ _LOWER = str.maketrans(ascii_uppercase + "萬億兩噸餘點\xa0", ascii_lowerca
 
 
 def lower(text: str) -> str:
-    """Lower case and simplified numerals. Unlike `str.lower`, it keeps the length."""
+    """Convert to lower case and to simplified numerals. Unlike `str.lower`, this keeps the length."""
     return text.translate(_LOWER)
 
 
 def find_amounts(text: str) -> list[Amount]:
-    """The amounts in a lower-case text whose dates are covered."""
+    """Return the amounts in a lower-case text whose dates are covered."""
     amounts = [_amount(text, found) for found in _AMOUNT.finditer(text) if not found["skip"]]
     for at in range(len(amounts) - 2, -1, -1):  # in "5 to 7 million", the first takes the scale and unit of the second
         this, following = amounts[at], amounts[at + 1]
@@ -99,7 +99,7 @@ def find_amounts(text: str) -> list[Amount]:
 
 
 def readings(amount: Amount, given: Given) -> list[Reading]:
-    """The amount as it stands and, if it is bare, in the scales and units that its table gives."""
+    """Return the amount as it stands and, if it is bare, in the scales and units that its table gives."""
     if not amount.bare:
         return amount.readings
     (value, step), own = amount.readings[0]
@@ -133,7 +133,7 @@ def _amount(text: str, found: re.Match[str]) -> Amount:
     if word := found["ordinal"] or found["multiple"]:
         number = Number((ORDINALS | _MULTIPLES)[word], 1)
         return Amount(
-            (start, end), [Reading(number, None)], "", "count" if ranks else "loose", "rank" * bool(ranks), False
+            (start, end), [Reading(number, None)], "", "count" if ranks else "loose", "rank" if ranks else "", False
         )
 
     written = found["digits"] or found["words"]
@@ -169,7 +169,7 @@ def _form_of_words(text: str, found: re.Match[str], number: Number, unit: Unit |
 
 
 def _share(found: re.Match[str]) -> Number | None:
-    """A fraction, in percent."""
+    """Return a matched fraction in percent, or None if the match is no fraction."""
     if found["half"]:
         return Number(50, 1)
     if tenths := found["tenths"]:

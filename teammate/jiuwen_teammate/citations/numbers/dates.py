@@ -9,7 +9,7 @@ from jiuwen_teammate.citations.prose import Span, cover
 
 
 class Date(NamedTuple):
-    """A part that is not written is 0."""
+    """A date or a period. A part that is not written is 0."""
 
     span: Span
     year: int = 0
@@ -59,7 +59,7 @@ _PATTERNS = [
 
 
 def find_dates(text: str) -> Iterator[list[Date]]:
-    """Each date in the text, as the ways to read it: 3/5/2024 has two. A year in digits alone is left out."""
+    """Yield each date in the text as the ways to read it: 3/5/2024 has two. A year in digits alone is left out."""
     for pattern in _PATTERNS:
         matches = list(pattern.finditer(text))
         for found in matches:

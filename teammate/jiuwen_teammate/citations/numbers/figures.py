@@ -33,7 +33,7 @@ class Figure(NamedTuple):
 
 
 def facts(evidence: Evidence) -> set[Fact]:
-    """Every figure that a passage states. Its heading counts, and so does a date in its file's name or address."""
+    """Return every figure that a passage states. Its heading counts, and so does a date in its name or address."""
     text = f"{evidence.locator}\n{evidence.text}"
     found = {fact for spelling in _spellings(text) for fact in _facts(spelling)}
     origin = evidence.origin.replace("_", " ")
@@ -42,12 +42,12 @@ def facts(evidence: Evidence) -> set[Fact]:
 
 
 def given(text: str) -> Given:
-    """The scales and units that a table's header or caption gives."""
+    """Return the scales and units that a table's header or caption gives."""
     return _read(text)[2]
 
 
 def unsupported(sentence: str, stated: Sequence[Fact], table: Given, calculated: Sequence[int]) -> list[Span]:
-    """The figures that are not among the sorted facts, but for those before a calculated mark at these offsets."""
+    """Return the figures that are not among the sorted facts, except those that are marked as calculated."""
     figures = sorted(_figures(sentence, table))
     exempt = _calculated(figures, calculated)
     missing = (
@@ -66,7 +66,10 @@ def _has(stated: Sequence[Fact], kind: str, low: float, high: float) -> bool:
 
 
 def _calculated(figures: list[Figure], marks: Sequence[int]) -> set[Span]:
-    """A mark is for the figure or range before it. It looks past a date: "12% more than in 2022 [calculated]"."""
+    """Return the figures that are marked as calculated.
+
+    A mark is for the figure or range before it, and looks past a date: "12% more than in 2022 [calculated]".
+    """
     exempt = set()
     starts = [figure.span[0] for figure in figures]
     for previous, mark in zip([0, *marks], marks, strict=False):
@@ -85,7 +88,7 @@ def _read(text: str) -> tuple[list[list[Date]], list[Amount], Given]:
 
 
 def _spellings(text: str) -> set[str]:
-    """A source may group digits with spaces, use a decimal comma or be a CSV file."""
+    """Return the ways to read a source, which may group digits with spaces, use a decimal comma or be a CSV file."""
     return {
         text,
         _GROUPED.sub(lambda found: re.sub(r"\D", "", found[0]), text),
@@ -165,7 +168,7 @@ def _wants(reading: Reading, hedge: str) -> list[Want]:
 
 
 def _bounds(reading: Reading, hedge: str) -> tuple[float, float]:
-    """The values that a writer could fairly have put this way."""
+    """Return the values that a writer could fairly have put this way."""
     value, step = reading.number
     if not value:
         return 0, step / 2 if step < 1 else 0

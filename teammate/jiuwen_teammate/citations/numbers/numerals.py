@@ -50,7 +50,7 @@ _COLLOQUIAL = re.compile(rf"([百千万]){HAN_DIGIT}$")
 
 
 def read_number(written: str) -> Number:
-    """The value of what DIGITS, ENGLISH or CHINESE matched."""
+    """Return the value of what DIGITS, ENGLISH or CHINESE matched."""
     written = re.sub(r"[,\u2009\u202f]", "", written).replace("half a", "0.5").replace("and a half", ".5")
     if short := _COLLOQUIAL.search(written):  # 两万五 is 两万五千
         written += {"万": "千", "千": "百", "百": "十"}[short[1]]

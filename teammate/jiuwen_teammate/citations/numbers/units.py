@@ -73,7 +73,7 @@ class Given(NamedTuple):
 
 
 def given_in(text: str) -> Given:
-    """What is given in a lower-case text whose figures are covered."""
+    """Return the scales and units that are given in a lower-case text whose figures are covered."""
     scales, units = set(), set()
     for found in _GIVEN.finditer(text):
         if found["unit"]:
