@@ -16,6 +16,7 @@ PAIR = [{"name": "ann", "role": ""}, {"name": "bob", "role": ""}]
 @pytest.fixture
 def builtin(monkeypatch):
     """The decorator, on a copy of the registry."""
+    registry.builtin_names()  # so that the real tools are registered in the original
     monkeypatch.setattr(registry, "_registered", dict(registry._registered))
     monkeypatch.setattr(registry, "_reserved", set(registry._reserved))
     return registry.builtin
@@ -32,7 +33,10 @@ async def test_a_registered_tool_comes_last_and_only_to_its_roles_and_when_its_c
         return "Heads."
 
     model.script = team_script(
-        [task("a", member="ann", reviewer="bob")], members=PAIR, teammate=steps(call("dice", sides=6))
+        [task("a", member="ann", reviewer="bob")],
+        members=PAIR,
+        teammate=steps(call("dice", sides=6)),
+        other=steps(call("review", accepted=True)),
     )
     assert (await team.run("Go")).status == "done"
     assert {ask.role: list(ask.tools) for ask in model.requests} == {

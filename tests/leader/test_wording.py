@@ -1,4 +1,4 @@
-"""What people read of a round is in its language, and what models read is in English."""
+"""People read a round in its language and models in English, and its events say who acted."""
 
 import pytest
 
@@ -53,3 +53,13 @@ def test_a_refused_plan_lists_its_faults_in_either_language():
     first, second = Voice("zh").say(refused.value).splitlines()
     assert first.startswith("- ../x 不在工作区内。")
     assert second == "- 有两个任务的 id 都是 `a`。"
+
+
+async def test_events_say_who_acted_and_a_models_own_reason_has_no_cause(make_team, model):
+    giving_up = steps(call("fail_task", reason="No data."))
+    model.script = team_script([task("a")], members=[{"name": "ann", "role": ""}], teammate=giving_up)
+    async with make_team(limits={"attempts": 1}).start("Go") as job:
+        events = {event.kind: event async for event in job.events()}
+    actors = {kind: events[kind].actor for kind in ("planned", "claimed", "failed", "ended")}
+    assert actors == {"planned": "leader", "claimed": "ann", "failed": "ann", "ended": "leader"}
+    assert (events["failed"].reason, events["failed"].cause) == ("No data.", None)
