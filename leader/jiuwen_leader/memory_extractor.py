@@ -10,12 +10,16 @@ from jiuwen_bus.board.board import file_key
 from jiuwen_bus.board.state import Round, Setback, Version
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import MemoryExtracted
-from jiuwen_bus.types import Fence
-from jiuwen_leader.leader.prompt import PROMPTS, show_corrections
+from jiuwen_bus.phrases import phrase
+from jiuwen_bus.types import SYSTEM, Fence
+from jiuwen_leader.briefing import show_corrections
+from jiuwen_leader.profiles.choice import leader_profile
+from jiuwen_leader.prompts import PROMPTS
 from jiuwen_leader.roster import EXTRACTOR
 from jiuwen_teammate import memory
 from jiuwen_teammate.agent.loop import Agent, take_turn
 from jiuwen_teammate.agent.loop_detector import AgentStuck
+from jiuwen_teammate.agent.recall import text_at
 from jiuwen_teammate.agent.steps import History, TurnEnded, steps_topic
 from jiuwen_teammate.agent.tool import Final, Signature, Tool, TryAgain
 from jiuwen_teammate.agent.work import Runtime, Work
@@ -23,13 +27,14 @@ from jiuwen_teammate.budget import BudgetSpent
 from jiuwen_teammate.models.errors import RequestFailed
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.prompts import prompt, sections
-from jiuwen_teammate.task.prompt import allowance, text_at
 from jiuwen_teammate.text.tokens import clip
+from jiuwen_teammate.tools.registry import reserve
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused
 
 logger = logging.getLogger("jiuwen_team")
 
 MAX_TRIES = 5
+UPDATE_MEMORY = reserve("update_memory")
 
 
 class NewEntry(BaseModel):
@@ -39,7 +44,7 @@ class NewEntry(BaseModel):
 
 
 def round_summary(round: Round, status: str, answer: str) -> str:
-    """The record of a round. It holds what agents and the user said, and no text of a source."""
+    """Sum a round up for the extractor. It holds what agents and the user said, and no text of a source."""
     share = max(20, 2500 // max(1, len(round.tasks)))
     tasks = [
         f"- {t.id} ({t.member}, {t.status}): {t.spec.title}. {clip(t.summary, min(share, 300))}"
@@ -63,12 +68,12 @@ def _show_setback(setback: Setback) -> str:
 
 
 async def remember(runtime: Runtime, fence: Fence) -> None:
-    """Extract from each round that is still owed. A failure changes nothing, and waits for the team's next run."""
+    """Add each round that is not yet in the memory. A failure changes nothing, and is tried again on the next run."""
     for digest, round in list(runtime.live.board.unremembered.items()):
         try:
             await _extract(runtime, fence, digest, round)
         except (AgentStuck, RequestFailed, TeamError, BudgetSpent, FileRefused) as error:
-            logger.warning("Round %d is not in the team's memory yet, and is tried again next time: %s", round, error)
+            logger.warning(phrase("leading.memory_postponed", round=round, cause=error))
 
 
 async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> None:
@@ -79,42 +84,41 @@ async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> N
         if not history.resting:
             break
     else:
-        logger.warning("Round %d is left out of the team's memory after %d tries.", round, MAX_TRIES)
-        await runtime.live.commit(done())
+        logger.warning(phrase("leading.memory_given_up", round=round, tries=MAX_TRIES))
+        await runtime.live.commit(done(actor=SYSTEM))
         return
-    work = Work(runtime, EXTRACTOR, await runtime.model_of(EXTRACTOR), history, fence)
+    model = await runtime.model_of(EXTRACTOR)
+    profile = leader_profile(model)
+    work = Work(runtime, EXTRACTOR, model, history, fence, profile.sizes)
     await work.files.latest(TEAM_MEMORY)
     read = work.board.expect(file_key(TEAM_MEMORY))
     entries = memory.parse(await text_at(work, TEAM_MEMORY))
 
     async def update(work: Work, arguments: Json) -> str:
         await _apply(work, round, **_UPDATE.bind(arguments))
-        await work.live.commit(done())
+        await work.live.commit(done(actor=EXTRACTOR))
         return Final("The memory is updated.")
 
     async def nothing_to_keep(work: Work, text: str) -> None:
-        await work.live.commit(done())
+        await work.live.commit(done(actor=EXTRACTOR))
 
-    small = work.model.small
     if not history.steps:
-        record = clip(
-            (await runtime.live.log.get_blob(digest)).decode(), 350 if small else work.model.max_input_tokens // 2
-        )
-        known = memory.recall(entries, record, allowance(work, 3000))
-        system = prompt("small_extractor" if small else "extractor", PROMPTS)
+        summary = (await runtime.live.log.get_blob(digest)).decode()
+        record = clip(summary, profile.extractor_tokens or model.max_input_tokens // 2)
+        known = memory.recall(entries, record, work.allowance(3000))
+        system = prompt(profile.extractor_prompt, PROMPTS)
         history.begin(system, sections(("The memory now", known), record), read=read)
     purpose = "Add entries, and remove entries by their titles."
-    tool = Tool("update_memory", purpose, lambda: _UPDATE.schema, update, ends_turn=True, effects_are_logged=True)
-    tool = tool.narrowed(_one_short_entry) if small else tool
+    tool = Tool(UPDATE_MEMORY, purpose, lambda: _UPDATE.schema, update, ends_turn=True, effects_are_logged=True)
     try:
-        await take_turn(Agent(work, [tool], nothing_to_keep, must_call=True))
+        await take_turn(Agent(work, [profile.memory_tool(tool)], nothing_to_keep, must_call=True))
     except (AgentStuck, RequestFailed):
         history.add(TurnEnded())  # the next try starts afresh
         raise
 
 
 async def _apply(work: Work, round: int, add: list[NewEntry] | None = None, remove: list[str] | None = None) -> None:
-    """What a person added, changed or forgot while the model was thinking stands."""
+    """Write the model's changes, but for entries that a person added, changed or forgot while it was thinking."""
 
     def changed(touched: set[memory.Entry], text: str) -> str:
         entries, keys = memory.parse(text), {entry.key for entry in touched}
@@ -137,7 +141,7 @@ async def _apply(work: Work, round: int, add: list[NewEntry] | None = None, remo
 
 
 async def _touched(work: Work) -> set[memory.Entry]:
-    """The entries that have come, changed or gone since the extractor was shown the memory."""
+    """Return the entries that were added, changed or removed since the extractor was shown the memory."""
     shown = work.history.read.get(file_key(TEAM_MEMORY), work.board.version(file_key(TEAM_MEMORY)))
     states: list[set[memory.Entry]] = []
     async for version in work.files.history(TEAM_MEMORY):
@@ -151,12 +155,3 @@ async def _touched(work: Work) -> set[memory.Entry]:
 
 
 _UPDATE = Signature(_apply, skip={"work", "round"})
-
-
-def _one_short_entry(schema: Json) -> None:
-    del schema["properties"]["remove"]
-    schema["required"] = ["add"]
-    schema["properties"]["add"] |= {"minItems": 1, "maxItems": 1}
-    fields = schema["properties"]["add"]["items"]["properties"]
-    fields["kind"]["enum"] = ["context"]
-    fields["title"]["maxLength"], fields["text"]["maxLength"] = 80, 400

@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_jsonable_python
@@ -17,14 +17,11 @@ from jiuwen_teammate.agent.steps import Reason
 from jiuwen_teammate.models.messages import Json, ToolSpec
 from jiuwen_teammate.text.tokens import count_tokens
 
-if TYPE_CHECKING:
-    from jiuwen_teammate.agent.work import Work
-
 Approver = Literal["leader", "user"]
 
 
 class TryAgain(Exception):
-    """The model can mend this. The message goes to it."""
+    """The model can correct this mistake. The message goes to it."""
 
     def __init__(self, *message: object, reason: Reason | None = None) -> None:
         super().__init__(*message)
@@ -40,15 +37,14 @@ class Tool:
     name: str
     description: str
     schema: Callable[[], Json]  # built on first use
-    run: Callable[["Work", Json], Awaitable[str]]
+    # It takes the caller's Work and the arguments. A Work holds tools, so this module cannot name that type.
+    run: Callable[[Any, Json], Awaitable[str]]
     repeatable: bool = True  # running it again after a crash does no harm
     concurrent: bool = False  # it changes nothing, so such calls of one reply run side by side
     ends_turn: bool = False  # it may end the turn, so it runs last, and only if the reply's other calls succeeded
     approval: Approver | None = None
     scopes: frozenset[str] = frozenset()
-    effects_are_logged: bool = (
-        False  # its effects follow the reply in the log, so it need not wait for that to be stored
-    )
+    effects_are_logged: bool = False  # its effects follow the reply in the log, so it need not wait for a flush
     check: Callable[[Json], Json] = dict  # the arguments as the tool would take them; raises TryAgain for wrong ones
 
     @cached_property
@@ -60,13 +56,13 @@ class Tool:
         return count_tokens(json.dumps(self.spec, ensure_ascii=False)) + 10
 
     def narrowed(self, narrow: Callable[[Json], object]) -> "Tool":
-        """The same tool, with a schema that `narrow` has changed in place."""
+        """Return the same tool with a copy of its schema, which `narrow` changes in place."""
         narrow(schema := json.loads(json.dumps(self.spec.schema)))
         return replace(self, schema=lambda: schema)
 
 
 def legal_name(name: str) -> str:
-    """A name that every provider accepts. Different names stay different."""
+    """Return a name that every provider accepts. Different names stay different."""
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
         return name
     plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-0123456789")[:50] or "tool"
@@ -82,7 +78,7 @@ def describe_failure(error: Exception) -> str:
 
 
 class Signature:
-    """A function's parameters as a schema, and a model's arguments as the function's."""
+    """Turns a function's parameters into a schema, and a model's arguments into the function's."""
 
     def __init__(self, function: Callable[..., Any], skip: set[str]) -> None:
         self._function = function
@@ -102,7 +98,7 @@ class Signature:
         return shorten(self._model.model_json_schema())
 
     def check(self, arguments: Json) -> Json:
-        """The given arguments with the values that the function would get, as JSON."""
+        """Return the given arguments with the values that the function would get, as JSON."""
         values, given = self.bind(arguments), coerce_arguments(arguments, self.schema)
         return {name: to_jsonable_python(values[name], fallback=str, bytes_mode="base64") for name in given}
 
@@ -113,24 +109,3 @@ class Signature:
             names = ", ".join(parameter.name for parameter in self._parameters)
             raise TryAgain(f"Wrong arguments ({describe_errors(error)}). The tool takes: {names}.") from None
         return {parameter.name: getattr(values, f"field{n}") for n, parameter in enumerate(self._parameters)}
-
-
-def tool(function: Callable[..., Awaitable[str]]) -> Tool:
-    """One of our own tools. Its first parameter is `work`."""
-    signature = Signature(function, skip={"work"})
-
-    async def run(work: "Work", arguments: Json) -> str:
-        return await function(work, **signature.bind(arguments))
-
-    description = " ".join((function.__doc__ or "").split())
-    return Tool(
-        function.__name__, description, lambda: signature.schema, run, effects_are_logged=True, check=signature.check
-    )
-
-
-def reading_tool(function: Callable[..., Awaitable[str]]) -> Tool:
-    return replace(tool(function), concurrent=True)
-
-
-def final_tool(function: Callable[..., Awaitable[str]]) -> Tool:
-    return replace(tool(function), ends_turn=True)

@@ -1,10 +1,11 @@
-"""Holding a text against the team's ledger."""
+"""Checking a text's citations against the team's ledger of passages."""
 
 import re
 from functools import partial
 
 from jiuwen_bus.board.live import LiveBoard
 from jiuwen_bus.events import UrlsTrusted
+from jiuwen_bus.types import SYSTEM
 from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.claims import check, mark_unverified
@@ -14,7 +15,6 @@ from jiuwen_teammate.retrieval.library import show_passages
 from jiuwen_teammate.text.language import is_chinese
 
 TRIES = 3
-_HEADLINE = "The citation check failed."
 _MAX_SHOWN = 12
 _LONG = 20_000  # characters whose check would hold the other tasks up
 _ADDRESS = re.compile(r"(?:https?://|www\.)[^\s<>\"'`\\，。；）]+", re.I)
@@ -27,14 +27,17 @@ def is_prose(path: str) -> bool:
 
 
 def _addresses_in(text: str) -> set[str]:
-    """Unlike in a writer's prose, a backslash or a quote ends an address: a tool's result is often JSON or a repr."""
+    """Find the web addresses in a text.
+
+    Unlike in a writer's prose, a backslash or a quote ends one, since a tool's result is often JSON or a repr.
+    """
     return {form for found in _ADDRESS.findall(text) for form in (found, found.rstrip(".,;:!?)]}"))}
 
 
 def trust_urls(live: LiveBoard, text: str) -> None:
-    """The text is the user's, or their tool's, so no model invented the addresses in it."""
+    """Record the addresses in a text as real. It comes from the user or their tool, so no model invented them."""
     if new := _addresses_in(text) - live.board.addresses:
-        live.post(UrlsTrusted(addresses=sorted(new)))
+        live.post(UrlsTrusted(actor=SYSTEM, addresses=sorted(new)))
 
 
 async def verify(work: Work, texts: dict[str, str], *, last_try: bool = False) -> dict[str, str]:
@@ -52,11 +55,10 @@ async def verify(work: Work, texts: dict[str, str], *, last_try: bool = False) -
             faults += [f"- {name}: “{problem.sentence.strip()}” {problem.message}" for problem in problems]
             cited |= {id: None for problem in problems[:_MAX_SHOWN] for id in problem.ids}
     if faults and not last_try and work.history.count("citation_check") < TRIES - 1:
-        more = [f"…and {len(faults) - _MAX_SHOWN} more."] * (len(faults) > _MAX_SHOWN)
-        # A small model has its few passages in view, and reads slowly.
-        passages = "" if work.model.small else show_passages((await work.runtime.library.look_up(cited)).values())
-        raise TryAgain(
-            "\n".join([f"{_HEADLINE} Mend or remove these:", *faults[:_MAX_SHOWN], *more, passages]).strip(),
-            reason="citation_check",
-        )
+        lines = ["The citation check failed. Mend or remove these:", *faults[:_MAX_SHOWN]]
+        if len(faults) > _MAX_SHOWN:
+            lines.append(f"…and {len(faults) - _MAX_SHOWN} more.")
+        if work.sizes.repeat_passages:
+            lines.append(show_passages((await work.runtime.library.look_up(cited)).values()))
+        raise TryAgain("\n".join(lines).strip(), reason="citation_check")
     return marked

@@ -2,31 +2,33 @@
 
 from jiuwen_bus.board.state import TaskState, Version
 from jiuwen_bus.events import TaskCompleted, TaskFailed, TaskReviewed
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_bus.types import LEADER, USER
-from jiuwen_teammate.agent.tool import Final, TryAgain, final_tool
+from jiuwen_teammate.agent.tool import Final, TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.verification import is_prose, verify
 from jiuwen_teammate.text.decoding import plain_lines
 from jiuwen_teammate.text.language import length_of
 from jiuwen_teammate.tools.files import edited, require_approval, text_of
+from jiuwen_teammate.tools.registry import builtin
 from jiuwen_teammate.workspace.paths import FileRefused, display_path, locate
 
 
-@final_tool
+@builtin(roles=("teammate",), ends_turn=True)
 async def complete_task(work: Work, summary: str) -> str:
     """End your task, with a short summary of the result."""
     await complete(work, summary)
     return Final("The task is complete.")
 
 
-@final_tool
+@builtin(roles=("teammate",), ends_turn=True)
 async def fail_task(work: Work, reason: str) -> str:
     """Give your task up, with the reason."""
     await fail(work, reason)
     return Final("The task has failed.")
 
 
-@final_tool
+@builtin(roles=("reviewer",), ends_turn=True)
 async def review(work: Work, accepted: bool, feedback: str = "") -> str:
     """Accept the work, or send it back with what must change. If you accept it, the leader reads `feedback`: put any
     caveat there."""
@@ -35,18 +37,23 @@ async def review(work: Work, accepted: bool, feedback: str = "") -> str:
     if accepted or task.reworks < limits.reworks:
         await work.commit_once(lambda: TaskReviewed(task=task.id, accepted=accepted, feedback=feedback))
     else:
-        reason = f"{work.member} still rejects it after {task.reworks} reworks: {feedback}"
-        await work.commit_once(lambda: TaskFailed(task=task.id, reason=reason, final=True))
+        cause = phrase("attempt.still_rejected", reviewer=work.member, reworks=task.reworks, feedback=feedback)
+        await work.commit_once(lambda: TaskFailed(task=task.id, reason=str(cause), cause=cause, final=True))
     return Final("The review is recorded.")
 
 
-async def fail(work: Work, reason: str) -> None:
+async def fail(work: Work, reason: Phrase | str) -> None:
+    """End the attempt as failed. The reason is a phrase if it is ours, and text if a model gave it."""
     task, attempts = work.task, work.board.setup.limits.attempts
     assert task
-    await work.commit_once(lambda: TaskFailed(task=task.id, reason=reason, final=task.failures + 1 >= attempts))
+    cause = reason if isinstance(reason, Phrase) else None
+    await work.commit_once(
+        lambda: TaskFailed(task=task.id, reason=str(reason), cause=cause, final=task.failures + 1 >= attempts)
+    )
 
 
 async def complete(work: Work, summary: str) -> None:
+    """End the task with this summary. Raise TryAgain if its outputs or its citations fail their checks."""
     task = work.task
     assert task
     require_approval(work)

@@ -9,7 +9,7 @@ from jiuwen_bus.board.state import Version
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.types import LEADER, USER, name_key
 from jiuwen_teammate.agent.compaction import STORED, read_on
-from jiuwen_teammate.agent.tool import TryAgain, reading_tool, tool
+from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.numbering import unnumber
 from jiuwen_teammate.citations.verification import is_prose, trust_urls
@@ -18,16 +18,19 @@ from jiuwen_teammate.models.messages import fix_surrogates
 from jiuwen_teammate.text.decoding import plain_lines
 from jiuwen_teammate.text.line_search import matching_lines
 from jiuwen_teammate.text.tokens import head
+from jiuwen_teammate.tools.registry import Role, builtin
 from jiuwen_teammate.workspace.files import Change
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused, display_path, locate, member_dir
 
 MAX_MATCHES = 200
 GREP_SECONDS, GREP_MB = 3, 512
 _BATCH_BYTES = 4_000_000
+_READERS: tuple[Role, ...] = ("leader", "teammate", "reviewer", "agent")
+_WRITERS: tuple[Role, ...] = ("teammate", "agent")
 
 
 async def text_of(work: Work, version: Version | None) -> str:
-    """A file as agents see it: a delivered document has its [S12] labels back."""
+    """Return a file's text as agents see it: a delivered document has its [S12] labels back."""
     if not version:
         return ""
     text = await work.files.text(version)
@@ -41,7 +44,7 @@ def _with_labels(version: Version | None, text: str) -> str:
 
 
 async def edited(work: Work, version: Version | None, change: Callable[[str], str]) -> bytes:
-    """A file's bytes once `change` is made to its text as agents see it."""
+    """Return a file's bytes once `change` is made to its text as agents see it."""
 
     def changed(text: str) -> str:
         if version and version.author == USER:
@@ -52,6 +55,7 @@ async def edited(work: Work, version: Version | None, change: Callable[[str], st
 
 
 def require_approval(work: Work) -> None:
+    """Raise TryAgain if the task's approach needs the leader's approval and does not have it yet."""
     if (task := work.task) and task.spec.approval:
         asked = (q for q in work.round.questions.values() if q.asked.task == task.id and q.asked.to == LEADER)
         if not any(q.answer and q.answer.approved and not q.asked.tool for q in asked):  # a call is not the approach
@@ -68,6 +72,7 @@ def _knows(work: Work, version: Version | None) -> bool:
 
 
 async def store(work: Work, path: str, change: Change) -> None:
+    """Change a file for an agent, and note whether the agent has now seen all of it."""
     target = locate(path, work.member)
     if target == TEAM_MEMORY or name_key(target) == name_key(f"{member_dir(work.member)}/AGENT.md"):
         raise TryAgain(f"{path} can only be read. Keep your own notes in ~/memory/.")
@@ -93,7 +98,7 @@ def _missing(work: Work, path: str) -> TryAgain:
     return TryAgain(f"There is no file {path}." + (f" Did you mean {alike[0]}?" if alike else " Try list_files."))
 
 
-@reading_tool
+@builtin(roles=_READERS, concurrent=True)
 async def read_file(work: Work, path: str, offset: int = 0) -> str:
     """Read a text file."""
     if re.fullmatch(f"{STORED}[0-9a-f]{{64}}", path):
@@ -117,17 +122,17 @@ async def _below(work: Work, path: str) -> list[Version]:
     return [version] if (version := await work.files.latest(target)) else work.files.below(target)
 
 
-@reading_tool
+@builtin(roles=_READERS, concurrent=True)
 async def list_files(work: Work, path: str = "") -> str:
     """List the files below a folder."""
     lines = []
     for version in await _below(work, path):
-        held = f", held by {holder.member}" if (holder := work.files.holder(version.path)) else ""
-        lines.append(f"{display_path(version.path, work.member)} ({version.size} bytes{held})")
+        holding = f", held by {holder.member}" if (holder := work.files.holder(version.path)) else ""
+        lines.append(f"{display_path(version.path, work.member)} ({version.size} bytes{holding})")
     return "\n".join(lines) or "There are no files."
 
 
-@reading_tool
+@builtin(roles=_READERS, concurrent=True)
 async def grep(work: Work, pattern: str, path: str = "") -> str:
     """Find the lines that match a regular expression, in any letter case."""
     found: list[str] = []
@@ -146,7 +151,7 @@ async def grep(work: Work, pattern: str, path: str = "") -> str:
 
 
 async def _batches(work: Work, versions: list[Version]) -> AsyncIterator[dict[str, str]]:
-    """The text files among the versions, by name, a few megabytes at a time. There is at least one batch."""
+    """Yield the text files among the versions, by name, a few megabytes at a time. There is at least one batch."""
     texts: dict[str, str] = {}
     size = 0
     for version in versions:
@@ -159,7 +164,7 @@ async def _batches(work: Work, versions: list[Version]) -> AsyncIterator[dict[st
     yield texts
 
 
-@tool
+@builtin(roles=_WRITERS)
 async def write_file(work: Work, path: str, content: str) -> str:
     """Create a file, or replace one that you have read."""
 
@@ -176,7 +181,7 @@ def _require_known(work: Work, current: Version | None, path: str) -> None:
         raise TryAgain(f"{path} holds text by {current.author} that you have not seen: read it first, then write.")
 
 
-@tool
+@builtin(roles=_WRITERS)
 async def append_file(work: Work, path: str, content: str) -> str:
     """Add text to the end of a file."""
 
@@ -187,7 +192,7 @@ async def append_file(work: Work, path: str, content: str) -> str:
     return f"Appended to {path}."
 
 
-@tool
+@builtin(roles=_WRITERS)
 async def edit_file(work: Work, path: str, old: str, new: str) -> str:
     """Replace the one place where `old` stands in a file."""
 
@@ -203,7 +208,3 @@ async def edit_file(work: Work, path: str, old: str, new: str) -> str:
 
     await store(work, path, edit)
     return f"Edited {path}."
-
-
-READING = (read_file, list_files, grep)
-WRITING = (write_file, append_file, edit_file)

@@ -1,15 +1,16 @@
-"""A small model's `plan`. Asked for a graph it returns cycles, so it lists sections and code makes the graph."""
+"""The tool with which a small model plans. It makes cycles in a graph, so it lists sections and code does the rest."""
 
 from pydantic import BaseModel, Field
 
 from jiuwen_bus.types import Report, Task
-from jiuwen_leader.leader.prompt import subjects_of
-from jiuwen_leader.leader.tools import adopt
+from jiuwen_leader.adoption import adopt
 from jiuwen_leader.plan import Recruit
-from jiuwen_teammate.agent.tool import Tool, TryAgain, final_tool
+from jiuwen_teammate.agent.tool import Tool, TryAgain
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.text.language import is_chinese
+from jiuwen_teammate.text.tokens import clip
+from jiuwen_teammate.tools.registry import builtin
 
 _ENOUGH_HEADINGS = 6
 
@@ -18,7 +19,7 @@ class Section(BaseModel):
     heading: str = Field(min_length=1, max_length=70)
 
 
-@final_tool
+@builtin(ends_turn=True, reserved=False)
 async def outline(work: Work, title: str, sections: list[Section]) -> str:
     """Give the title, and three or four sections."""
     headings = list({s.heading.strip(" #.").casefold(): s.heading.strip(" #.") for s in sections}.values())
@@ -36,8 +37,27 @@ async def outline(work: Work, title: str, sections: list[Section]) -> str:
     return await adopt(work, recruits, tasks, [], report, None)
 
 
+async def subjects_of(work: Work) -> dict[str, bool]:
+    """Return the documents' titles and the headings nearest the goal, since a small model cannot search by itself.
+
+    The value says whether a subject is a heading, or only the first words of a text.
+    """
+    library = work.runtime.library
+    nearest = [(found.document, found.number) for found in await library.search(work.round.goal, 4)]
+    documents = [source.document for source in (await library.manifest()).values() if source.document][:20]
+    subjects: dict[str, bool] = {}
+    for document, number in [*nearest, *((document, 0) for document in documents)]:
+        locator, text = (await library.passages(document))[number]
+        has_heading = bool(locator) and not locator.startswith(("page ", "slide ", "sheet "))
+        subjects[clip(locator if has_heading else " ".join(text.split()), 20)] = has_heading
+    return dict(list(subjects.items())[:20])
+
+
 async def outline_tool(work: Work) -> Tool:
-    """Left free, it names sections that the sources say nothing on. So if they have headings, it picks among those."""
+    """Return `outline`, limited to the sources' own headings if they have enough.
+
+    Left free, a small model names sections that the sources say nothing on.
+    """
     subjects, chinese = await subjects_of(work), is_chinese(work.round.goal)
     headings = [
         text for text, is_heading in subjects.items() if is_heading and len(text) <= 70 and is_chinese(text) == chinese
