@@ -1,10 +1,13 @@
-import json
 import re
 from pathlib import Path
+from typing import get_args
 
 from playwright.sync_api import expect
 
 import jiuwen_team.web
+from jiuwen_bus.board.state import Status
+from jiuwen_bus.events import Ending
+from jiuwen_bus.phrases import topic
 from jiuwen_team.testing import call, say
 from parts import Latch, done, hang, steps, task, team_script, wait_until, write
 from serving import Server, node, press, submit, tab, tell
@@ -201,8 +204,38 @@ def test_a_round_of_500_tasks_is_shown_whole_and_can_be_walked_by_keyboard(cli, 
     expect(page.locator(".entry")).to_have_count(250)
 
 
-def test_the_pages_words_are_all_there_in_chinese():
+def test_the_pages_words_are_all_in_the_catalog_and_all_used():
     folder = Path(jiuwen_team.web.__file__).parent / "page"
-    known = {json.loads(key) for key in re.findall(r'^  (".*?"): ', (folder / "chinese.js").read_text("utf-8"), re.M)}
-    used = {text for file in folder.glob("*.js") for text in re.findall(r'\bt\("(.*?)"', file.read_text("utf-8"))}
-    assert used <= known
+    code = "\n".join(file.read_text("utf-8") for file in folder.glob("*.js"))
+    catalog = topic("page")
+    statuses = {f"status_{name}" for name in (*get_args(Status), *get_args(Ending), "paused", "unfinished", "newer")}
+    # A key stands in a call of t(), alone or as a branch of `?:`, or in a table of labels.
+    calls = re.findall(r'\bt\((?:[^"?;]*\? )?"(.*?)"(?: : "(.*?)")?', code)
+    tables = re.findall(r"^const (?:TABS|MODES|KINDS|NOTES) = \{(.*?)\};", code, re.M | re.S)
+    labels = re.findall(r'\b(?:part|listing)\("(\w+)"|\btabLink\("\w+", "(\w+)"|"": "(\w+)"', code)
+    used = {key for keys in calls + labels for key in keys if key} | set(re.findall(r'"(.*?)"', "".join(tables)))
+    assert used | statuses == catalog.keys()
+    values = {key: [set(re.findall(r"\{.*?\}", text)) for text in entry.values()] for key, entry in catalog.items()}
+    assert [key for key, (english, chinese) in values.items() if english != chinese] == []
+
+
+def test_every_request_of_the_page_names_the_chosen_language(cli, visit):
+    page = visit(Server(cli).link)
+    for button, language in (("中文", "zh-CN"), ("English", "en")):
+        expect(page.locator(".modes")).to_be_visible()
+        requests = []
+        page.on("request", requests.append)
+        with page.expect_request(re.compile("/api/teams/.*/live")):
+            press(page, button)
+        page.remove_listener("request", requests.append)
+        assert {sent.headers.get("accept-language") for sent in requests if "/api/" in sent.url} == {language}
+
+
+def test_a_tasks_attempts_and_reviews_are_titled_in_the_pages_language(cli, model, visit):
+    verdicts = [call("review", accepted=True), call("review", accepted=False)]
+    members = [{"name": name, "role": ""} for name in ("ann", "bob")]
+    model.script = team_script([task("a", reviewer="bob")], members=members, other=lambda ask: verdicts.pop())
+    cli("run", "Go")
+    page = visit(f"{Server(cli).link}#/default/round?task=a", locale="zh-CN")
+    titles = ["第 1 次尝试", "第 1 次尝试的审核", "第 2 次尝试", "第 2 次尝试的审核"]
+    expect(page.locator(".drawer h4")).to_have_text(titles)

@@ -1,5 +1,7 @@
 // Talking to the server. The token leaves the address bar at once, and is kept for this origin alone.
 
+import { language } from "./words.js";
+
 const given = new URLSearchParams(location.search).get("token");
 if (given) {
   localStorage.token = given;
@@ -14,7 +16,7 @@ export function url(team, ...parts) {
 }
 
 export async function request(address, { method = "GET", body, signal } = {}) {
-  const headers = { Authorization: `Bearer ${localStorage.token ?? ""}` };
+  const headers = { Authorization: `Bearer ${localStorage.token ?? ""}`, "Accept-Language": language };
   if (body && !(body instanceof Blob)) [headers["Content-Type"], body] = ["application/json", JSON.stringify(body)];
   const response = await fetch(address, { method, headers, body, signal });
   if (response.ok) return response;

@@ -8,9 +8,9 @@ import { attempt, button, fileLink, holdDuring, iconButton, segments, toast } fr
 import { moment, t } from "./words.js";
 
 const MODES = {
-  agent: ["Agent", "One agent answers, with files and tools.", "Ask anything, or type /help"],
-  team: ["Team", "A leader plans, and members work side by side.", "Give the team a goal"],
-  swarm: ["Swarm", "Specialists hand the conversation to each other.", "Write to the swarm"],
+  agent: ["mode_agent", "agent_description", "agent_placeholder"],
+  team: ["mode_team", "team_description", "team_placeholder"],
+  swarm: ["mode_swarm", "swarm_description", "swarm_placeholder"],
 };
 
 function bubble({ sender, text, html, files, at }) {
@@ -25,10 +25,10 @@ export function conversation() {
   const [welcome, log, waiting, draft] = [h("div.welcome"), h("div.log", { role: "log" }), h("div.questions"), h("div.draft")];
   const [working, sources, modes] = [h("div.working"), h("div.chips"), h("div")];
   const scroller = h("div.scroller", { tabindex: -1 }, h("div.column", welcome, log, draft, working, waiting));
-  const box = h("textarea", { rows: 2, "aria-label": t("Message"), oninput: () => (sessionStorage[unsent] = box.value), onkeydown }, sessionStorage[unsent]);
+  const box = h("textarea", { rows: 2, "aria-label": t("message"), oninput: () => (sessionStorage[unsent] = box.value), onkeydown }, sessionStorage[unsent]);
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => upload([...picker.files]) });
-  const send = h("button.send", { title: t("Send"), "aria-label": t("Send") }, icon("send"));
-  const bar = h("div.bar", modes, iconButton("attach", t("Add source files"), () => picker.click(), "sources"), picker, send);
+  const send = h("button.send", { title: t("send"), "aria-label": t("send") }, icon("send"));
+  const bar = h("div.bar", modes, iconButton("attach", t("add_sources"), () => picker.click(), "sources"), picker, send);
   const form = h("form.composer", { onsubmit }, sources, box, bar);
   const element = h("div.conversation", { ondragover: (event) => event.preventDefault(), ondrop }, scroller, h("div.column", form));
   let [shown, pinned] = [0, true];
@@ -67,7 +67,7 @@ export function conversation() {
 
   async function addSources(chosen) {
     for (const file of chosen) {
-      if (await attempt(() => call("PUT", url(team, "sources", file.name), file))) toast(t("{0} is a source now.", file.name));
+      if (await attempt(() => call("PUT", url(team, "sources", file.name), file))) toast(t("source_added", file.name));
     }
   }
 
@@ -77,17 +77,17 @@ export function conversation() {
   }
 
   function greeting(mode) {
-    if (state.round) return h("p.hint", t(isLive(state.round) ? "What you write here goes to the leader, or to @member." : "Give this team its next goal. It keeps its members, files and memory."));
+    if (state.round) return h("p.hint", t(isLive(state.round) ? "steering_hint" : "next_goal_hint"));
     const card = ([name, [label, text]]) =>
       h("button", { type: "button", "aria-pressed": name === mode, "data-key": name, onclick: () => choose(name) }, icon(name), h("strong", t(label)), h("span", t(text)));
-    return [h("img", { src: "/page/logo.svg", alt: "" }), h("h2", t("What shall we work on?")), h("div.modes", Object.entries(MODES).map(card))];
+    return [h("img", { src: "/page/logo.svg", alt: "" }), h("h2", t("welcome")), h("div.modes", Object.entries(MODES).map(card))];
   }
 
   function activity() {
     const tasks = [...state.tasks.values()];
     const done = tasks.filter((task) => task.status === "done").length;
-    if (state.round?.state === "running") return tasks.length ? t("{0} of {1} tasks done", done, tasks.length) : t("The leader is planning");
-    return state.chat.busy.some((mode) => mode !== "team" || state.round?.state !== "waiting") && t("Working");
+    if (state.round?.state === "running") return tasks.length ? t("task_progress", done, tasks.length) : t("leader_planning");
+    return state.chat.busy.some((mode) => mode !== "team" || state.round?.state !== "waiting") && t("working");
   }
 
   function update() {
@@ -101,11 +101,11 @@ export function conversation() {
     const stoppable = chat.mode !== "team" && chat.busy.includes(chat.mode); // a round has its own button
     const stop = () => call("POST", url(team, "messages"), { text: "/stop" });
     paint(draft, [state.draft], () => state.draft);
-    paint(working, [doing, stoppable], () => doing && [h("span.dot", { "data-status": "running" }), doing, stoppable && button(t("Stop"), stop, { kind: "quiet", symbol: "stop", subject: "conversation" })]);
+    paint(working, [doing, stoppable], () => doing && [h("span.dot", { "data-status": "running" }), doing, stoppable && button(t("stop"), stop, { kind: "quiet", symbol: "stop", subject: "conversation" })]);
     paint(waiting, [round?.waiting, state.trail?.waiting], questions);
     paint(sources, chat.sources, () => chat.sources.map((name) => h("span.chip", icon("attach"), h("span", name))));
-    paint(modes, [chat.mode], () => segments(t("Mode"), Object.entries(MODES).map(([name, [label]]) => [name, t(label), name]), chat.mode, choose));
-    set(box, { placeholder: t(steering ? "Steer the leader, or @member" : MODES[chat.mode][2]) });
+    paint(modes, [chat.mode], () => segments(t("mode"), Object.entries(MODES).map(([name, [label]]) => [name, t(label), name]), chat.mode, choose));
+    set(box, { placeholder: t(steering ? "steering_placeholder" : MODES[chat.mode][2]) });
     if (waiting.firstChild) keepPinned(); // at once, because `redraw` is about to look whether the requests have moved
   }
   return { element, update };

@@ -2,7 +2,7 @@
 
 import { differs, fill, h, set } from "./dom.js";
 import { link, state } from "./state.js";
-import { t } from "./words.js";
+import { statusName, t } from "./words.js";
 
 const [HEIGHT, ROW, GAP, NARROWEST, WIDEST] = [54, 66, 40, 136, 220];
 const [MOST_CARDS, MOST_ROWS] = [48, 12];
@@ -40,12 +40,12 @@ function drawCards(stages, nodes, room) {
 }
 
 function drawSquares(stages, nodes) {
-  const block = (stage, n) => h("div.stage", stages.length <= 20 && h("small", `${t("Stage {0}", n + 1)} · ${stage.length}`), h("div", stage.map((task) => nodes.get(task.id))));
+  const block = (stage, n) => h("div.stage", stages.length <= 20 && h("small", `${t("stage_number", n + 1)} · ${stage.length}`), h("div", stage.map((task) => nodes.get(task.id))));
   return h("div.squares", stages.map(block));
 }
 
 export function graph() {
-  const element = h("div.graph", { role: "group", "aria-label": t("Tasks"), onkeydown, onpointerover: point, onpointerleave: point });
+  const element = h("div.graph", { role: "group", "aria-label": t("tasks"), onkeydown, onpointerover: point, onpointerleave: point });
   let [nodes, known, small, room, last] = [new Map(), new Map(), false, 0, [[]]];
   element.addEventListener("focusin", point);
   new ResizeObserver(([{ contentRect }]) => {
@@ -87,7 +87,7 @@ export function graph() {
       node.classList.toggle("chosen", task.id === state.route.task);
       if (known.get(task.id) === task) continue;
       known.set(task.id, task);
-      const detail = [t(task.status), task.member].filter(Boolean).join(" · ");
+      const detail = [statusName(task.status), task.member].filter(Boolean).join(" · ");
       set(node, { "data-status": task.status, title: `${task.title} · ${detail}`, "aria-label": `${task.title} · ${detail}` });
       if (!small) fill(node, h("strong", task.title), h("small", h("span.dot"), h("span", detail)));
     }

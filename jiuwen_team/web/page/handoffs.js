@@ -6,7 +6,7 @@ import { state } from "./state.js";
 import { avatar, empty, fold, load } from "./widgets.js";
 import { t } from "./words.js";
 
-const NOTES = { completed: "Completed", open_questions: "Open questions", evidence_ids: "Evidence", allowed_scopes: "Allowed scopes", return_to: "Return to" };
+const NOTES = { completed: "completed", open_questions: "open_questions", evidence_ids: "evidence", allowed_scopes: "allowed_scopes", return_to: "return_to" };
 
 function part({ agent, calls, handoff, reply }) {
   const notes = Object.entries(NOTES).filter(([key]) => handoff?.[key]?.length);
@@ -25,7 +25,7 @@ function part({ agent, calls, handoff, reply }) {
 
 function trail({ flagged, exchanges }) {
   return [
-    flagged && h("p.paused", t("A person is needed: {0}", flagged)),
+    flagged && h("p.paused", t("needs_person", flagged)),
     exchanges.toReversed().map(({ message, parts }) => h("section.card", h("h2", message), h("ol.trail", parts.map(part)))),
   ];
 }
@@ -37,14 +37,14 @@ export function handoffs() {
   async function build() {
     const threads = (await get(url(state.route.team, "threads"))).filter(({ topic }) => topic !== state.trail?.topic);
     const folded = (thread) => fold(opened, thread.topic, false, thread.exchanges[0]?.message.slice(0, 100), h("div.groups", trail(thread)));
-    return threads.length > 0 && [h("h2.label", t("Other threads")), threads.map(folded)];
+    return threads.length > 0 && [h("h2.label", t("other_threads")), threads.map(folded)];
   }
 
   function update() {
     const { trail: now } = state;
     paint(own, now, () => {
-      if (!now?.exchanges.length) return empty(t("No handoffs yet"), t("In swarm mode, the way that each message takes shows here."));
-      return [h("div.headline", h("div", h("h2", t("Handoffs")), now.active && h("small", t("{0} has the conversation.", now.active)))), trail(now)];
+      if (!now?.exchanges.length) return empty(t("no_handoffs"), t("no_handoffs_hint"));
+      return [h("div.headline", h("div", h("h2", t("handoffs")), now.active && h("small", t("active_agent", now.active)))), trail(now)];
     });
     load(others, [now?.topic, state.chat.threads], build);
   }

@@ -16,12 +16,12 @@ import { badge, empty, iconButton, ignoreStrayInput, redraw, toasts } from "./wi
 import { language, t } from "./words.js";
 
 const TABS = {
-  round: ["Round", round],
-  handoffs: ["Handoffs", handoffs],
-  files: ["Workspace", files],
-  memory: ["Memory", memory],
-  members: ["Members", members],
-  past: ["Past rounds", past],
+  round: ["round", round],
+  handoffs: ["handoffs", handoffs],
+  files: ["workspace", files],
+  memory: ["memory", memory],
+  members: ["members", members],
+  past: ["past_rounds", past],
 };
 const narrow = matchMedia("(max-width: 60rem)");
 
@@ -35,9 +35,9 @@ function offeredTabs() {
 }
 
 function frame() {
-  const [teams, title, tabs, notice] = [sidebar(), h("div.title"), h("nav.tabs", { "aria-label": t("Views") }), h("div.notice", { role: "alert" })];
-  const [talk, panel, aside] = [h("section.talk", { "aria-label": t("Conversation") }), h("div.panel"), h("div")];
-  const menu = iconButton("menu", t("Teams"), () => app.classList.toggle("menu-open"));
+  const [teams, title, tabs, notice] = [sidebar(), h("div.title"), h("nav.tabs", { "aria-label": t("views") }), h("div.notice", { role: "alert" })];
+  const [talk, panel, aside] = [h("section.talk", { "aria-label": t("conversation") }), h("div.panel"), h("div")];
+  const menu = iconButton("menu", t("teams"), () => app.classList.toggle("menu-open"));
   const shade = h("div.shade", { onclick: () => app.classList.remove("menu-open") });
   const app = h("div.app", teams.element, shade, h("main", h("header.top", menu, title, tabs), notice, h("div.columns", talk, panel, aside)));
   let [team, views] = [null, {}];
@@ -66,11 +66,11 @@ function frame() {
     paint(title, [team, status], () => [h("h1", team), status && badge(status)]);
     const tabLink = (name, label, current) => h("a", { href: link(name), "aria-current": current ? "page" : null, "data-key": name }, t(label));
     paint(tabs, [team, offered, tab, narrow.matches], () => [
-      narrow.matches && offered.length > 0 && tabLink("chat", "Conversation", !tab),
+      narrow.matches && offered.length > 0 && tabLink("chat", "conversation", !tab),
       offered.map((name) => tabLink(name, TABS[name][0], name === tab)),
     ]);
     if (narrow.matches && differs(app, [tab])) tabs.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
-    const fault = state.fault || (state.connection === "lost" ? t("The connection is lost. Trying again…") : chat?.fault);
+    const fault = state.fault || (state.connection === "lost" ? t("connection_lost") : chat?.fault);
     paint(notice, [fault], () => fault);
     teams.update();
     views.talk.update();
@@ -94,6 +94,6 @@ try {
   ignoreStrayInput();
   start(frame());
 } catch (error) {
-  const way = error.status === 401 ? t("Open the link that `jiuwen-team serve` printed. It holds the token.") : error.message;
+  const way = error.status === 401 ? t("token_missing") : error.message;
   fill(document.body, h("main.locked", h("img", { src: "/page/logo.svg", alt: "" }), empty("Jiuwen Team", way)));
 }

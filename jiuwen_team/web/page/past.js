@@ -11,7 +11,7 @@ function card({ number, goal, status, answer }) {
   return h(
     "a.card.past",
     { href: link("round", { round: !latest && number }), "data-key": number },
-    h("div.spread", h("small", t("Round {0}", number)), badge(latest ? state.round.state : status)),
+    h("div.spread", h("small", t("round_number", number)), badge(latest ? state.round.state : status)),
     h("h2", goal),
     h("p", answer.slice(0, 400).replace(/[*#`]/g, "")),
   );

@@ -12,22 +12,22 @@ function card(asked) {
   const { team } = state.route;
   const subject = `request ${asked.id}`;
   const post = (action, text) => call("POST", url(team, action), { request: asked.id, text });
-  const whyObsolete = () => !waiting().some(({ id }) => id === asked.id) && t("This request is not waiting any more.");
+  const whyObsolete = () => !waiting().some(({ id }) => id === asked.id) && t("request_settled");
 
   function deny() {
-    const reason = field(t("Why not, or what to do instead"), "textarea", { name: "text", rows: 3, autofocus: true });
-    ask(t("Deny"), [h("p.quoted", asked.text), reason], t("Deny"), ({ text }) => post("deny", text), whyObsolete);
+    const reason = field(t("denial_reason"), "textarea", { name: "text", rows: 3, autofocus: true });
+    ask(t("deny"), [h("p.quoted", asked.text), reason], t("deny"), ({ text }) => post("deny", text), whyObsolete);
   }
 
   function answer() {
-    const reply = field(t("Your answer"), "textarea", { name: "text", rows: 3, required: true, autofocus: true });
-    ask(t("Answer"), [h("p.quoted", asked.text), reply], t("Send"), ({ text }) => post("send", text), whyObsolete);
+    const reply = field(t("your_answer"), "textarea", { name: "text", rows: 3, required: true, autofocus: true });
+    ask(t("answer"), [h("p.quoted", asked.text), reply], t("send"), ({ text }) => post("send", text), whyObsolete);
   }
 
   const choices = asked.approval
-    ? [button(t("Approve"), () => post("approve", ""), { kind: "primary", subject }), button(t("Deny"), deny, { subject })]
-    : button(t("Answer"), answer, { kind: "primary", subject });
-  const title = t(asked.approval ? "{0} asks for your approval" : "{0} asks you", who(asked.sender));
+    ? [button(t("approve"), () => post("approve", ""), { kind: "primary", subject }), button(t("deny"), deny, { subject })]
+    : button(t("answer"), answer, { kind: "primary", subject });
+  const title = t(asked.approval ? "asks_approval" : "asks_question", who(asked.sender));
   const text = h("p", { tabindex: 0, "data-key": subject }, asked.text);
   return h("div.question", h("strong", title, asked.task && h("small", ` · ${asked.task}`)), text, h("div.actions", choices));
 }

@@ -7,7 +7,7 @@ import { questions } from "./questions.js";
 import { isLive, isUnfinished, link, refresh, state, worked } from "./state.js";
 import { timeline } from "./timeline.js";
 import { ask, attempt, avatar, badge, button, field, fileLink, section } from "./widgets.js";
-import { count, dollars, duration, t, tokens, who } from "./words.js";
+import { count, dollars, duration, statusName, t, tokens, who } from "./words.js";
 
 const STATUSES = ["done", "running", "review", "waiting", "failed", "ready", "blocked", "cancelled"];
 const post = (action, body) => call("POST", url(state.route.team, action), body);
@@ -16,24 +16,24 @@ function resume(round) {
   const used = { tokens: tokens(round.usage), cost_usd: round.usage.cost_usd ?? 0, minutes: round.seconds / 60 };
   const spent = Object.keys(used).filter((name) => used[name] >= round.limits[name]);
   if (!spent.length) return post("resume", {});
-  const labels = { tokens: t("Tokens"), cost_usd: t("Cost"), minutes: t("Minutes") };
+  const labels = { tokens: t("tokens"), cost_usd: t("cost"), minutes: t("minutes") };
   const fields = spent.map((name) => field(labels[name], "input", { name, type: "number", step: "any", required: true, value: Math.ceil(used[name] * 2) }));
-  const whyObsolete = () => !(isUnfinished(round.round) && state.round.state === "paused") && t("This round is not paused any more.");
-  ask(t("Raise the budget"), [h("p", round.reason), fields], t("Resume"), (budget) => post("resume", budget), whyObsolete);
+  const whyObsolete = () => !(isUnfinished(round.round) && state.round.state === "paused") && t("round_not_paused");
+  ask(t("raise_budget"), [h("p", round.reason), fields], t("resume"), (budget) => post("resume", budget), whyObsolete);
 }
 
 function heading(round, earlier) {
   const subject = `round ${round.team} ${round.round}`;
-  const whyObsolete = () => !isUnfinished(round.round) && t("This round has ended.");
-  const stop = () => ask(t("Stop this round?"), h("p", t("What it has done is kept. It cannot be resumed.")), t("Stop"), () => post("stop"), whyObsolete);
+  const whyObsolete = () => !isUnfinished(round.round) && t("round_ended");
+  const stop = () => ask(t("confirm_stop"), h("p", t("stop_explanation")), t("stop"), () => post("stop"), whyObsolete);
   const actions = [
-    earlier && h("a.button", { href: link("round") }, t("Latest round")),
-    round.state === "paused" && button(t("Resume"), () => resume(round), { kind: "primary", symbol: "play", subject }),
-    round.status === "unfinished" && button(t("Stop"), stop, { symbol: "stop", subject }),
+    earlier && h("a.button", { href: link("round") }, t("latest_round")),
+    round.state === "paused" && button(t("resume"), () => resume(round), { kind: "primary", symbol: "play", subject }),
+    round.status === "unfinished" && button(t("stop"), stop, { symbol: "stop", subject }),
   ];
   return [
-    h("div.headline", h("div", h("small", t("Round {0}", round.round), earlier && badge(round.state)), h("h2", { title: round.goal }, round.goal)), h("div.actions", actions)),
-    round.state === "paused" && h("p.paused", round.reason || t("Its leader has gone. Nothing that was done is lost.")),
+    h("div.headline", h("div", h("small", t("round_number", round.round), earlier && badge(round.state)), h("h2", { title: round.goal }, round.goal)), h("div.actions", actions)),
+    round.state === "paused" && h("p.paused", round.reason || t("leader_gone")),
   ];
 }
 
@@ -45,33 +45,33 @@ function meter(label, value, most, parts, note) {
 function meters(round, tally, total, seconds) {
   const { usage, limits } = round;
   const used = (share) => (share ? [[share >= 1 ? "failed" : share > 0.8 ? "waiting" : "running", share]] : []);
-  const estimated = usage.estimated_tokens > 0 && t("{0} of them estimated", count(usage.estimated_tokens));
+  const estimated = usage.estimated_tokens > 0 && t("tokens_estimated", count(usage.estimated_tokens));
   const priced = usage.cost_usd != null;
   return [
-    meter(t("Tasks"), `${tally.find(([status]) => status === "done")?.[1] ?? 0}`, `${total}`, tally.map(([status, n]) => [status, n / total])),
-    meter(t("Tokens"), count(tokens(usage)), count(limits.tokens), used(tokens(usage) / limits.tokens), estimated),
-    meter(priced || !usage.calls ? t("Cost") : t("Cost (no known price)"), priced ? dollars(usage.cost_usd) : "–", `$${limits.cost_usd}`, used(usage.cost_usd / limits.cost_usd)),
-    meter(t("Time"), duration(seconds), duration(limits.minutes * 60), used(seconds / 60 / limits.minutes)),
+    meter(t("tasks"), `${tally.find(([status]) => status === "done")?.[1] ?? 0}`, `${total}`, tally.map(([status, n]) => [status, n / total])),
+    meter(t("tokens"), count(tokens(usage)), count(limits.tokens), used(tokens(usage) / limits.tokens), estimated),
+    meter(priced || !usage.calls ? t("cost") : t("cost_unknown"), priced ? dollars(usage.cost_usd) : "–", `$${limits.cost_usd}`, used(usage.cost_usd / limits.cost_usd)),
+    meter(t("time"), duration(seconds), duration(limits.minutes * 60), used(seconds / 60 / limits.minutes)),
   ];
 }
 
 function doing(task) {
   const last = state.calls[task.id];
-  if (task.status !== "running") return t(task.status);
-  return state.saying[task.id]?.slice(-120) || (last ? `${last.name} ${last.arguments.match(/:\s*"([^"]*)/)?.[1] ?? ""}` : t("Thinking"));
+  if (task.status !== "running") return statusName(task.status);
+  return state.saying[task.id]?.slice(-120) || (last ? `${last.name} ${last.arguments.match(/:\s*"([^"]*)/)?.[1] ?? ""}` : t("thinking"));
 }
 
 /** For each member: its name, its tokens, and its lines of [task, title, what it does]. */
 function crew(round, tasks) {
   const live = isLive(round);
   const busy = live ? tasks.filter((task) => ["running", "waiting", "review"].includes(task.status)) : [];
-  const leading = !live ? t("Idle") : busy.length ? t("Waits for the members") : round.state === "waiting" ? t("Waits for you") : state.saying[""]?.slice(-120) || t("Thinking");
-  const rows = [["leader", [["leader", t("Plans and answers"), leading, live && !busy.length && round.state]], 0]];
+  const leading = !live ? t("idle") : busy.length ? t("waits_for_members") : round.state === "waiting" ? t("waits_for_user") : state.saying[""]?.slice(-120) || t("thinking");
+  const rows = [["leader", [["leader", t("leader_role"), leading, live && !busy.length && round.state]], 0]];
   for (const name of new Set(tasks.map((task) => task.member).filter(Boolean))) {
     const own = busy.filter((task) => task.member === name);
     const done = tasks.filter((task) => task.member === name && task.status === "done").length;
     const lines = own.slice(0, 3).map((task) => [task.id, task.title, doing(task), task.status]);
-    rows.push([name, lines.length ? lines : [[null, round.members[name], done ? t("Tasks done: {0}", done) : t("Idle")]], own.length - lines.length]);
+    rows.push([name, lines.length ? lines : [[null, round.members[name], done ? t("tasks_done", done) : t("idle")]], own.length - lines.length]);
   }
   return rows.map((row) => [...row, tokens(round.usage_by_member[row[0]])]);
 }
@@ -79,16 +79,16 @@ function crew(round, tasks) {
 function crewRow([name, lines, more, spent]) {
   const line = ([task, title, text, status]) =>
     h(task ? "a.line" : "div.line", { href: task && link("round", { round: state.route.round, task }), "data-key": task, "data-status": status }, h("span", title), h("small", text));
-  const head = h("div.spread", h("strong", who(name)), h("small", t("{0} tokens", count(spent))));
-  return h("li", avatar(who(name)), h("div", head, lines.map(line), more > 0 && h("small", t("and {0} more", more))));
+  const head = h("div.spread", h("strong", who(name)), h("small", t("token_count", count(spent))));
+  return h("li", avatar(who(name)), h("div", head, lines.map(line), more > 0 && h("small", t("more_tasks", more))));
 }
 
 export function round() {
   const [head, waiting, figures, legend, people, answer] = [h("div"), h("div.questions"), h("div.meters"), h("div.legend"), h("ul.crew"), h("div")];
   const [dag, lanes] = [graph(), timeline()];
-  const plan = h("section.card", h("div.spread", h("h2", t("Plan")), legend), dag.element);
-  const history = section(t("Timeline"), lanes.element);
-  const element = h("div.page.round", head, waiting, figures, answer, plan, section(t("Members"), people), history);
+  const plan = h("section.card", h("div.spread", h("h2", t("plan")), legend), dag.element);
+  const history = section(t("timeline"), lanes.element);
+  const element = h("div.page.round", head, waiting, figures, answer, plan, section(t("members"), people), history);
   let earlier = null;
 
   function update() {
@@ -107,12 +107,12 @@ export function round() {
     paint(head, [shown.round, shown.state, shown.reason, number], () => heading(shown, number));
     paint(waiting, [shown.waiting, state.trail?.waiting], () => shown.waiting.length > 0 && questions());
     paint(figures, [tally, shown.usage, shown.limits, seconds], () => meters(shown, tally, tasks.length, seconds));
-    paint(legend, tally, () => tally.map(([status, n]) => h("span", h("span.dot", { "data-status": status }), `${t(status)} ${n}`)));
+    paint(legend, tally, () => tally.map(([status, n]) => h("span", h("span.dot", { "data-status": status }), `${statusName(status)} ${n}`)));
     paint(people, [rows, number], () => rows.map(crewRow));
     paint(answer, [shown.answer, shown.answer && shown.artifacts], () => shown.answer && section(
-      t("Result"),
+      t("result"),
       rendered(shown.answer_html),
-      shown.unverified > 0 && h("p.paused", t("Claims marked as unverified: {0}", shown.unverified)),
+      shown.unverified > 0 && h("p.paused", t("unverified_claims", shown.unverified)),
       h("div.chips", shown.artifacts.slice(0, 12).map((path) => fileLink(path))),
     ));
     plan.hidden = !tasks.length;

@@ -4,7 +4,7 @@ import { get, url } from "./api.js";
 import { h, paint } from "./dom.js";
 import { go, link, state } from "./state.js";
 import { ask, button, field, iconButton } from "./widgets.js";
-import { language, t } from "./words.js";
+import { language, statusName, t } from "./words.js";
 
 export function freeName() {
   const taken = new Set(state.teams.map((listed) => listed.team));
@@ -13,7 +13,7 @@ export function freeName() {
 
 function newTeam() {
   const input = { name: "name", value: freeName(), required: true, maxlength: 60, pattern: "[^.\\/][^\\/]*", autocomplete: "off" };
-  ask(t("New team"), field(t("Name"), "input", { ...input, onfocus: (event) => event.target.select() }), t("Create"), async ({ name }) => {
+  ask(t("new_team"), field(t("name"), "input", { ...input, onfocus: (event) => event.target.select() }), t("create"), async ({ name }) => {
     await get(url(name.trim(), "messages")); // a name that cannot be used is refused here
     go("", {}, name.trim());
   });
@@ -29,16 +29,21 @@ function switchLanguage() {
   location.reload();
 }
 
+function shownStatus(listed, open) {
+  if (listed.status === "newer") return "newer";
+  return (listed.team === open && state.round?.state) || listed.state;
+}
+
 export function sidebar() {
-  const list = h("nav.teams", { "aria-label": t("Teams") });
-  const search = h("input", { type: "search", placeholder: t("Find a team"), "aria-label": t("Find a team"), oninput: update });
+  const list = h("nav.teams", { "aria-label": t("teams") });
+  const search = h("input", { type: "search", placeholder: t("find_team"), "aria-label": t("find_team"), oninput: update });
   const element = h(
     "aside.sidebar",
     h("div.brand", h("img", { src: "/page/logo.svg", alt: "" }), "Jiuwen Team"),
-    button(t("New team"), newTeam, { symbol: "plus" }),
+    button(t("new_team"), newTeam, { symbol: "plus" }),
     search,
     list,
-    h("footer", button(language === "en" ? "中文" : "English", switchLanguage, { kind: "quiet" }), iconButton("theme", t("Light or dark"), switchTheme)),
+    h("footer", button(language === "en" ? "中文" : "English", switchLanguage, { kind: "quiet" }), iconButton("theme", t("switch_theme"), switchTheme)),
   );
 
   function update() {
@@ -46,16 +51,16 @@ export function sidebar() {
     const all = state.teams.some((listed) => listed.team === open) ? state.teams : [{ team: open }, ...state.teams];
     const rows = all
       .filter(({ team, goal }) => `${team} ${goal ?? ""}`.toLowerCase().includes(search.value.toLowerCase()))
-      .map(({ team, goal, state: status }) => [team, goal, (team === open && state.round?.state) || status]);
+      .map((listed) => [listed.team, listed.goal, shownStatus(listed, open)]);
     search.hidden = all.length < 10 && !search.value;
     paint(list, [rows, open], () =>
       rows.map(([team, goal, status]) =>
         h(
           "a",
           { href: link("", {}, team), "aria-current": team === open ? "page" : null, "data-key": team },
-          h("span.dot", status ? { "data-status": status, role: "img", "aria-label": t(status), title: t(status) } : {}),
+          h("span.dot", status ? { "data-status": status, role: "img", "aria-label": statusName(status), title: statusName(status) } : {}),
           h("strong", team),
-          h("small", goal || t("No round yet")),
+          h("small", goal || t("no_round")),
         ),
       ),
     );

@@ -2,13 +2,13 @@
 
 import { differs, fill, h, icon, paint, set } from "./dom.js";
 import { link, state } from "./state.js";
-import { t } from "./words.js";
+import { statusName, t } from "./words.js";
 
 const SETTLING_MS = 500; // about as long as a person takes to notice that the page has changed
 const DOUBLE_TAP_MS = 400;
 const DOUBLE_TAP_PIXELS = 40;
 
-const explain = (error) => (error.status ? error.message : t("The server cannot be reached."));
+const explain = (error) => (error.status ? error.message : t("server_unreachable"));
 
 export const toasts = h("div.toasts", { role: "status" });
 
@@ -125,7 +125,7 @@ export function redraw(draw) {
   for (const update of openDialogs.values()) update();
 }
 
-export const badge = (status) => h("span.badge", { "data-status": status }, t(status));
+export const badge = (status) => h("span.badge", { "data-status": status }, statusName(status));
 export const empty = (title, text) => h("div.empty", h("strong", title), h("p", text));
 export const section = (title, ...children) => h("section.card", h("h2", title), children);
 export const fileLink = (path, agent = false) =>
@@ -151,12 +151,12 @@ export function field(label, tag, attributes, ...children) {
 export function ask(title, fields, verb, submit, whyObsolete = () => "") {
   const { team } = state.route;
   const fault = h("p.fault", { role: "alert" });
-  const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, t("Cancel"));
+  const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, t("cancel"));
   const confirm = h("button.button.primary", verb);
   const form = h("form", { onsubmit }, h("h2", title), fields, fault, h("div.actions", cancel, confirm));
   const dialog = h("dialog", { onclose, oncancel: (event) => busy && event.preventDefault(), "aria-label": title }, form);
   let [busy, refusal] = [false, ""];
-  const obsolete = () => (state.route.team === team ? whyObsolete() : t("The page shows another team now."));
+  const obsolete = () => (state.route.team === team ? whyObsolete() : t("team_changed"));
 
   function update() {
     const reason = !busy && obsolete(); // its own action may be what ends its purpose
@@ -212,7 +212,7 @@ export async function load(element, inputs, build) {
 /** The first items of a long list, and a button for the next. `counts` remembers how many are shown under `key`. */
 export function some(counts, key, items, show, from = 0) {
   const to = counts.get(key) ?? 200;
-  const more = button(t("Show more ({0})", items.length - to), () => {
+  const more = button(t("show_more", items.length - to), () => {
     counts.set(key, to * 3);
     more.replaceWith(...some(counts, key, items, show, to));
   }, { kind: "quiet", subject: `list ${key}` });

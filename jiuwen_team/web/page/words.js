@@ -1,12 +1,16 @@
-// Words and figures in the reader's language. The English text is the key.
+// Words and figures in the reader's language. The words are in the catalog's page.toml, which the server sends as catalog.js.
 
-import { CHINESE } from "./chinese.js";
+import { CATALOG } from "./catalog.js";
 
 export const language = localStorage.language ?? (navigator.language.startsWith("zh") ? "zh-CN" : "en");
 
-export function t(text, ...values) {
-  return ((language === "zh-CN" && CHINESE[text]) || text).replace(/\{(\d)\}/g, (_, n) => values[n]);
+/** Return the catalog's words for a key, with {0}, {1} and so on filled in. */
+export function t(key, ...values) {
+  return CATALOG[key][language === "zh-CN" ? "zh" : "en"].replace(/\{(\d)\}/g, (_, n) => values[n]);
 }
+
+/** Return the word for the status of a task, a round or a team. */
+export const statusName = (status) => t(`status_${status}`);
 
 const compact = new Intl.NumberFormat(language, { notation: "compact", maximumFractionDigits: 1 });
 const moments = new Intl.DateTimeFormat(language, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
@@ -19,11 +23,11 @@ export const bytes = (size) => (size < 1e3 ? `${size} B` : size < 1e6 ? `${(size
 
 export function duration(seconds) {
   const whole = Math.max(0, Math.floor(seconds));
-  if (whole < 60) return t("{0} s", whole < 10 ? +Math.max(0, seconds).toFixed(1) : whole);
-  if (whole < 3600) return t("{0} min", Math.floor(whole / 60)) + (whole % 60 ? ` ${t("{0} s", whole % 60)}` : "");
+  if (whole < 60) return t("duration_seconds", whole < 10 ? +Math.max(0, seconds).toFixed(1) : whole);
+  if (whole < 3600) return t("duration_minutes", Math.floor(whole / 60)) + (whole % 60 ? ` ${t("duration_seconds", whole % 60)}` : "");
   const minutes = Math.floor(whole / 60) % 60;
-  return t("{0} h", Math.floor(whole / 3600)) + (minutes ? ` ${t("{0} min", minutes)}` : "");
+  return t("duration_hours", Math.floor(whole / 3600)) + (minutes ? ` ${t("duration_minutes", minutes)}` : "");
 }
 
-/** The two names that are the product's own, not a member's. */
+/** Return a sender's name. "leader" and "user" are translated, and a member's name is not. */
 export const who = (name) => (name === "leader" || name === "user" ? t(name) : name);
