@@ -98,6 +98,15 @@ def test_a_task_has_one_owner_and_never_starts_before_its_dependencies(seed):
         assert board.current.active == sum(task.status in ACTIVE for task in tasks.values())
 
 
+def test_the_random_histories_hold_both_accepted_and_refused_claims_and_completions():
+    """Otherwise the tests around this one would have nothing to check."""
+    seen = set()
+    for seed in range(20):
+        board = Board()
+        seen |= {(type(event), board.apply(event, position)) for position, event in enumerate(history(seed), 1)}
+    assert seen >= {(kind, accepted) for kind in (ev.TaskClaimed, ev.TaskCompleted) for accepted in (True, False)}
+
+
 @given(st.integers(), st.integers(1, 100))
 @settings(max_examples=30)
 def test_replay_gives_the_same_board_from_the_start_or_from_a_snapshot(seed, snapshot_at):

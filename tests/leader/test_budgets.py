@@ -1,5 +1,6 @@
 """A budget holds, lasts, and is spent only by work."""
 
+import json
 import signal
 import time
 
@@ -69,7 +70,7 @@ async def test_a_clock_that_jumps_spends_no_minutes_and_ends_no_wait(make_team, 
         await anext(event async for event in job.events() if event.kind == "timed")
         await job.approve()
     result = await job.result()
-    assert (result.status, result.seconds < 3600) == ("done", True)
+    assert (result.status, 0 < result.seconds < 3600) == ("done", True)
 
 
 def test_a_process_that_is_not_running_spends_no_minutes(cli, model):
@@ -80,6 +81,9 @@ def test_a_process_that_is_not_running_spends_no_minutes(cli, model):
     run.send_signal(signal.SIGSTOP)
     time.sleep(4)  # the sleep is what is tested
     run.send_signal(signal.SIGCONT)
-    wait_until(lambda: "The round has run for" in cli("log").out)  # the count is put right at once
+    wait_until(lambda: '"kind": "timed"' in cli("log", "--json").out)  # the count is put right at once
     go.set()
     cli.finish(run)
+    events = [json.loads(line) for line in cli("log", "--json").out.splitlines()]
+    started, timed = (next(event for event in events if event["kind"] == kind) for kind in ("started", "timed"))
+    assert 0 < timed["worked"] < timed["at"] - started["at"] - 1

@@ -157,6 +157,7 @@ async def test_members_who_answer_every_message_still_finish(team, model):
 
     model.script = team_script([task("a", member="ann"), task("b", member="bob")], members=PAIR, teammate=teammate)
     assert (await team.run("Go")).status == "done"
+    assert {ask.member for ask in model.asked("teammate") if "Message from" in ask.news} == {"ann", "bob"}
 
 
 @pytest.mark.parametrize("answer", [call("answer", task="a", text="Use 2024"), "Use 2024"])
@@ -314,14 +315,14 @@ async def test_redo_mends_a_partial_round(team, model):
 
 
 async def test_a_blocking_tool_stalls_nobody_and_a_broken_one_fails_only_its_call(make_team, model):
-    other_done = Latch()
+    blocking, other_done = Latch(), Latch()
 
     def wait() -> dict:
-        other_done.wait(60)
-        return {"waited": True}
+        blocking.set()
+        return {"waited": other_done.wait(20)}
 
     async def explode(times: int = 1) -> str:
-        await asyncio.sleep(0)
+        await blocking.opened()
         other_done.set()
         raise RuntimeError("Boom")
 

@@ -186,7 +186,8 @@ async def test_the_leaders_words_approve_nothing(make_team, model, pay, paid, wo
     )
     await make_team(tools=[tool(pay, approval="leader")]).run("Go")
     assert paid == []
-    assert all("did not approve" in ask.news and words not in ask.news for ask in model.asked("teammate") if ask.step)
+    results = [model.asked(task=id)[1].news for id in "ab"]
+    assert all("did not approve" in result and words not in result for result in results)
 
 
 async def test_the_leader_cannot_approve_a_request_that_came_while_it_was_thinking(make_team, model, pay, paid):

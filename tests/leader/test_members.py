@@ -1,6 +1,5 @@
 """Members, their memory and skills, team skills, and temporary teams."""
 
-import asyncio
 import shutil
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from jiuwen_bus.log.nats.connection import NatsConnection
 from jiuwen_team import Member, UsageError
 from jiuwen_team.testing import call
-from parts import Latch, steps, task, team_script, until
+from parts import Latch, most_at_once, steps, task, team_script, until
 
 
 def put(path, text):
@@ -50,7 +49,8 @@ async def test_a_member_gets_only_its_own_tools_and_the_leader_grants_only_what_
     assert granted == {"all-in": {"price"}, "plain": set(), "spy": {"secret"}}
     model.script = team_script([task(name, member=name, outputs=[]) for name in ("all-in", "spy")])
     await make_team().run("With the grants withdrawn")
-    assert not any({"price", "secret"} & ask.tools.keys() for ask in model.asked("teammate")[3:])
+    granted = {ask.task: {"price", "secret"} & ask.tools.keys() for ask in model.asked("teammate")[3:]}
+    assert granted == {"all-in": set(), "spy": set()}
 
 
 async def test_a_members_memory_and_todo_list_come_back_to_it_alone_also_in_another_team(make_team, model, tmp_path):
@@ -118,17 +118,13 @@ def debate(tmp_path):
 
 @pytest.mark.parametrize("named_by", ["user", "leader"])
 async def test_a_team_skill_brings_its_members_and_its_limits(make_team, model, debate, named_by):
-    team, most = make_team(tools=[price]), 0
+    team = make_team(tools=[price])
     shutil.copytree(debate, team.folder / "team-workspace/skills/debate")
-
-    async def teammate(ask):
-        nonlocal most
-        await asyncio.sleep(0.02)
-        most = max(most, model.in_flight)
-
     tasks = [task(f"t{n}", member="pro") for n in range(12)]
-    model.script = team_script(tasks, teammate=teammate, **({"skill": "debate"} if named_by == "leader" else {}))
-    result = await team.run("Go", skill="debate" if named_by == "user" else None)
+    model.script = team_script(tasks, **({"skill": "debate"} if named_by == "leader" else {}))
+    async with team.start("Go", skill="debate" if named_by == "user" else None) as job:
+        most = most_at_once([event async for event in job.events()])
+    result = await job.result()
     ask = model.asked("teammate")[0]
     assert ("Pro speaks first" in model.asked("leader")[0].text) == (named_by == "user")
     assert ("Be fervent." in ask.text, "price" in ask.tools, "secret" in ask.tools) == (True, True, False)

@@ -33,7 +33,8 @@ async def test_the_extractor_sees_the_round_and_the_next_rounds_prompts_hold_its
     assert all(part in record for part in ("about rivers", "Part a", "Summary of a", "archive was closed", "No miles"))
     model.requests.clear()
     await team.run("Now lakes")
-    assert all("[lesson] Use metric units: So it is." in ask.text for ask in model.requests)
+    holding = {(ask.role, "[lesson] Use metric units: So it is." in ask.text) for ask in model.requests}
+    assert holding == {("leader", True), ("teammate", True), ("extractor", True)}
 
 
 async def test_the_answer_is_delivered_before_the_extraction(team, model):
@@ -41,6 +42,8 @@ async def test_the_answer_is_delivered_before_the_extraction(team, model):
     model.script = team_script([task("a")], extractor=lambda ask: release.opened())
     async with team.start("Go") as job:
         assert (await job.answer()).answer == "The answer."
+        await until(lambda: model.asked("extractor"))
+        assert "extractor" not in [ask.role for ask in model.answered]
         release.set()
 
 

@@ -103,7 +103,8 @@ async def test_what_a_failed_task_left_is_checked_before_it_is_delivered(make_te
     teammate = steps(lambda ask: write(ask, "See https://example.org/made-up."), call("fail_task", reason="No"))
     model.script = team_script([task("a")], teammate=teammate)
     await (team := make_team(limits={"attempts": 1})).run("Go")
-    assert "example.org" not in read(team, "artifacts/docs/a.md")
+    delivered = read(team, "artifacts/docs/a.md")
+    assert delivered.startswith("See") and "example.org" not in delivered
 
 
 async def test_an_address_that_the_user_gave_is_not_invented(team, model):

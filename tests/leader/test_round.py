@@ -4,7 +4,7 @@ import pytest
 
 from jiuwen_team import Member, Task, UsageError
 from jiuwen_team.testing import call, say
-from parts import Latch, done, finish, read, statuses, steps, task, team_script, until, write
+from parts import Latch, done, finish, most_at_once, read, statuses, steps, task, team_script, until, write
 
 FIVE = [task("a"), task("b"), task("c"), task("d"), task("report", "a", "b", "c", "d")]
 
@@ -50,18 +50,14 @@ async def test_a_dependent_starts_while_another_branch_still_runs(team, model):
 
 
 async def test_no_more_tasks_run_than_there_are_slots_and_the_longest_path_goes_first(make_team, model):
-    most = 0
-
-    async def teammate(ask):
-        nonlocal most
-        await asyncio.sleep(0.02)
-        most = max(most, model.in_flight)
-
-    model.script = team_script(
-        [*(task(f"t{n}") for n in range(6)), task("head"), task("tail", "head")], teammate=teammate
-    )
-    await make_team(parallel=2).run("Go")
-    assert most <= 2
+    release = Latch()
+    tasks = [*(task(f"t{n}") for n in range(6)), task("head"), task("tail", "head")]
+    model.script = team_script(tasks, teammate=lambda ask: release.opened())
+    async with make_team(parallel=2).start("Go") as job:
+        await until(lambda: len(model.asked("teammate")) >= 2)  # neither can end yet, so they run side by side
+        release.set()
+        events = [event async for event in job.events()]
+    assert ((await job.result()).status, most_at_once(events)) == ("done", 2)
     assert "head" in [ask.task for ask in model.asked("teammate")[:2]]
 
 
@@ -202,7 +198,10 @@ async def test_a_follow_up_round_knows_the_earlier_goal_answer_and_files(team, m
 async def test_a_chinese_goal_is_to_be_answered_in_chinese(team, model):
     model.script = team_script([task("a")])
     await team.run("调研新能源汽车行业，重点是 BYD 和 Tesla")
-    assert all("Write in Chinese" in ask.system for ask in model.requests if ask.role != "extractor")
+    told = {(ask.role, "Write in Chinese" in ask.system) for ask in model.requests if ask.role != "extractor"}
+    assert told == {("leader", True), ("teammate", True)}
+    await team.run("Now in English, please")
+    assert "Write in Chinese" not in model.asked("leader")[-1].system
 
 
 async def test_a_program_can_give_the_tasks_itself(team, model):

@@ -60,7 +60,7 @@ async def test_the_active_agent_and_the_history_last_and_threads_stay_apart(make
         part in prompt for part in ("I cannot log in", "User is u42", "Since when?", "This is tech.", "password")
     )
     assert (await make_swarm().reply("Hello", "u43")).agent == "desk"
-    assert "log in" not in last_of(model, "desk").messages[0].text
+    assert "log in" not in last_of(model, "desk").text
 
 
 async def test_messages_that_come_together_are_taken_in_order_also_across_processes(make_swarm, model):

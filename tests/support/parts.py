@@ -169,6 +169,18 @@ def steps(*replies):
     return script
 
 
+def most_at_once(events):
+    """Return the most tasks that were claimed and not yet given up or finished, by the order of the log."""
+    running, most = set(), 0
+    for event in events:
+        if event.kind == "claimed":
+            running.add(event.task)
+        elif event.kind in ("released", "completed", "failed"):
+            running.discard(event.task)
+        most = max(most, len(running))
+    return most
+
+
 def statuses(result):
     return {task.id: task.status for task in result.tasks}
 

@@ -20,6 +20,13 @@ def holding(**latches):
     return lambda ask: latches[ask.task].opened() if ask.task in latches else None
 
 
+def deleted_files(cli, **options):
+    events = map(json.loads, cli("log", "--json", **options).out.splitlines())
+    written = [event for event in events if event["kind"] == "written"]
+    assert written
+    return [event["path"] for event in written if not event["blob"]]
+
+
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir())
 
@@ -35,7 +42,7 @@ def test_a_project_that_is_renamed_during_a_round_pauses_and_deletes_nothing(cli
     assert not old.exists()
     assert cli.json("status", folder=new)["status"] == "unfinished"
     assert cli.json("resume", folder=new)["status"] == "done"
-    assert "deleted" not in cli("log", folder=new).out
+    assert deleted_files(cli, folder=new) == []
     assert names_in(new / DOCS) == ["a.md", "b.md", "c.md", "d.md"]
 
 
@@ -59,7 +66,7 @@ async def test_a_linked_folder_on_a_disk_that_is_away_loses_no_file(model, tmp_p
     assert "leads nowhere" in cli("files", status=1).err
     (tmp_path / "away").rename(disk.parent)
     assert "Mine." in cli("memory", "--member", "ann").out
-    assert "deleted" not in cli("log").out
+    assert deleted_files(cli) == []
 
 
 def test_a_copy_of_a_teams_folder_becomes_a_team_of_its_own(cli, model, nats):

@@ -1,16 +1,14 @@
-import asyncio
 import json
 
 from jiuwen_team.testing import call
-from parts import Cluster, done, task, team_script, wait_until
+from parts import Cluster, done, task, team_script, until, wait_until
 
 
 def test_a_round_loses_each_node_of_a_cluster_in_turn_and_nothing_else(cli, model):
     allowed = 0
 
     async def teammate(ask):
-        while int(ask.task[1:]) >= allowed:
-            await asyncio.sleep(0.01)
+        await until(lambda: int(ask.task[1:]) < allowed, 600)
         return done(ask) if ask.step else call("append_file", path=ask.outputs[0], content="once")
 
     model.script = team_script([task(f"t{n}", *[f"t{n - 3}"] * (n >= 3)) for n in range(24)], teammate=teammate)

@@ -50,7 +50,7 @@ async def test_any_failure_of_a_tool_goes_back_to_the_model(model):
     calls = call("opaque"), call("cancelled"), call("search", query="S" + "9" * 5000)
     model.script = team_script([task("a")], teammate=steps(*calls))
     assert (await Team(model=model.settings(), web=False, tools=[opaque, cancelled]).run("Go")).status == "done"
-    assert all(ask.news.startswith("The tool failed") for ask in model.asked("teammate")[1:3])
+    assert [ask.news.startswith("The tool failed") for ask in model.asked("teammate")[1:3]] == [True, True]
 
 
 @pytest.mark.parametrize("repeatable", ["true", "false"])
@@ -141,7 +141,7 @@ def test_a_worker_whose_clock_is_hours_ahead_works_and_spends_no_minutes(cli, mo
     model.script = team_script(
         [task("a"), task("b", "a")], teammate=lambda ask: go.opened() if ask.task == "b" else None
     )
-    cli.start("worker", env={"PYTHONPATH": str(ahead)})
+    cli.start("worker", env={"PYTHONPATH": os.pathsep.join([str(ahead), *sys.path])})
     leader = cli.start("run", "Go", "--parallel", 0)
     wait_until(lambda: model.asked(task="b"))
     leader.kill()

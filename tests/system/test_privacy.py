@@ -50,6 +50,7 @@ def test_a_private_conversation_stays_off_the_web_when_it_is_opened_again(model,
     Path("secret.md").write_text("Project Heron buys Acme.")
     chat(first, *private)
     chat("/mode team Go on\n/mode agent And you?")
+    assert "Go on" in model.asked("leader")[-1].text and "And you?" in model.asked("other")[-1].news
     assert not any("fetch" in ask.tools for ask in model.requests)
     chat("/mode team Now search", "--web")
     assert "fetch" in model.asked("leader")[-1].tools

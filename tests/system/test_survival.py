@@ -172,7 +172,7 @@ def test_a_lost_workers_task_goes_on_elsewhere_and_its_late_writes_are_refused(c
     wait_until(lambda: len(model.asked("teammate")) == 3)
     if how == signal.SIGSTOP:
         first.send_signal(signal.SIGCONT)
-        assert "stale" not in cli("files", "x.md", "--team", name).out
+        assert cli("files", "x.md", "--team", name).out == "first;"
     end.set()
     (a,) = json.loads(cli.finish(leader).out)["tasks"]
     assert (a["summary"], a["attempts"]) == ("Summary of a", 1)
@@ -302,7 +302,7 @@ def test_a_damaged_log_is_named_and_left_alone(cli, model, damage):
             db.execute(
                 "UPDATE records SET data = x'7b' WHERE topic = 'board'"
                 if damage == "record"
-                else "UPDATE facts SET value = 2 WHERE key = 'format'"
+                else "UPDATE facts SET value = 99 WHERE key = 'format'"
             )
     else:
         file.write_bytes({"empty": b"", "cut": file.read_bytes()[:9000], "garbage": b"nonsense" * 2000}[damage])

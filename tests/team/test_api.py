@@ -55,6 +55,7 @@ def test_a_round_can_be_followed_from_any_position_and_done_again(cli, model, na
     assert (round["answer"], [task["status"] for task in round["tasks"]]) == ("The answer.", ["done", "done"])
     events = list(takewhile(lambda event: event["kind"] != "left", server.events("团队")))
     middle = events[len(events) // 2]["position"]
+    assert events[0]["position"] < middle < events[-1]["position"]
     for resuming in ({"params": {"after": middle}}, {"headers": {"Last-Event-ID": str(middle)}}):
         rest = takewhile(lambda event: event["kind"] != "left", server.events("团队", **resuming))
         assert list(rest) == [event for event in events if event["position"] > middle]

@@ -293,9 +293,8 @@ async def test_text_stays_text_and_secrets_stay_secret(platform, serving, model,
         await platform.write(f"Is {secret} right?")
         assert await platform.shows("channel") == [f"{markup} [secret]"]
     assert secret not in caplog.text + model.requests[0].text
-    assert not any(
-        secret.encode() in file.read_bytes() for file in tmp_path.rglob(f"{platform.name}.db*") if file.is_file()
-    )
+    stored = [file.read_bytes() for file in tmp_path.rglob(f"{platform.name}.db*") if file.is_file()]
+    assert stored and not any(secret.encode() in data for data in stored)
 
 
 @everywhere

@@ -172,7 +172,8 @@ def test_memory_is_added_searched_and_forgotten(cli):
     assert [entry["title"] for entry in cli.json("memory", "search", "上海")] == ["客户"]
     assert "Did you mean `Units`" in cli("memory", "forget", "Unit", status=2).err
     cli("memory", "forget", "units")
-    assert "metric" not in cli("memory").out and "user removed [lesson] Units" in cli("memory", "history").out
+    assert [entry["title"] for entry in cli.json("memory")] == ["客户"]
+    assert "user removed [lesson] Units" in cli("memory", "history").out
 
 
 def test_doctor_goes_on_past_a_tool_that_cannot_be_loaded(cli, tmp_path):

@@ -197,7 +197,7 @@ def test_a_picture_that_is_remote_missing_or_no_bitmap_leaves_its_caption(format
     sources = ["https://example.com/a.png", "//example.com/a.png", local.as_posix(), "svg.png"]
     result = shown("\n\n".join(f"![caption {n}]({source})" for n, source in enumerate(sources)), format, image)
     assert result == Shown("caption0caption1caption2caption3", 0, set(), 0)
-    assert not any("example.com" in source for source in asked)
+    assert "svg.png" in asked and not any("example.com" in source for source in asked)
 
 
 @each_format

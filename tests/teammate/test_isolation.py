@@ -120,7 +120,7 @@ def test_many_event_loops_share_a_few_children():
 
     with ThreadPoolExecutor(3) as threads:
         pids = [pid for batch in threads.map(lambda _: asyncio.run(several()), range(3)) for pid in batch]
-    assert len(pids) == 30 and len(set(pids)) <= MAX_CHILDREN
+    assert len(pids) == 30 and os.getpid() not in pids and len(set(pids)) <= MAX_CHILDREN
 
 
 async def test_cancelling_ends_the_child(tmp_path):

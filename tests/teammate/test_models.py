@@ -59,10 +59,12 @@ async def test_each_request_extends_the_last_with_its_reasoning_state_and_few_ca
     key = "input" if api == "responses" else "messages"
     for asks in (model.asked(task="a"), model.asked("leader")):
         bodies = [unmarked(ask.body) for ask in asks]
+        assert len(bodies) > 1
         for before, after in itertools.pairwise(bodies):
             assert after | {key: after[key][: len(before[key])]} == before
     assert model.asked(task="a")[0].system == model.asked(task="b")[0].system
-    assert all(message.reasoning for message in model.asked(task="a")[-1].messages if message.role == "assistant")
+    replies = [message for message in model.asked(task="a")[-1].messages if message.role == "assistant"]
+    assert {bool(reply.reasoning) for reply in replies} == {True}
     assert json.dumps(model.asked(task="a")[-1].body).count("cache_control") == (3 if api == "messages" else 0)
 
 
@@ -285,7 +287,8 @@ async def test_a_long_history_is_compacted_without_losing_goal_or_task(make_team
     assert result.status == "done"
     assert all("调研汽车" in ask.text and "Describe a." in ask.text for ask in replies)
     assert "older steps were shortened" in replies[-1].text
-    assert known_window is None or max(ask.tokens for ask in model.requests) <= 16_000
+    overflowed = max(ask.tokens for ask in model.requests) > 16_000
+    assert overflowed == (known_window is None)  # only a window that is not known is found by running into it
 
 
 async def test_the_leader_keeps_goal_roster_and_open_tasks_through_a_compaction(make_team, model):

@@ -274,7 +274,7 @@ async def test_broken_streams_are_retried_only_up_to_the_budget(make_team, model
     model.script = lambda ask: say(LONG).but(breaks=how)
     result = await make_team(model=model.settings(api, price=DOLLAR_A_TOKEN), limits=limit).run("Go")
     assert (result.status, result.usage.calls) == ("unfinished", len(model.requests))
-    assert sum(ask.tokens + len(LONG) // 4 for ask in model.requests[:-1]) < 5100
+    assert 0 < sum(ask.tokens + len(LONG) // 4 for ask in model.requests[:-1]) < 5100
     assert result.usage.cost_usd == result.usage.tokens >= 5000
 
 

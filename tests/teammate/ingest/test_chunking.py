@@ -3,19 +3,21 @@ import re
 
 import pytest
 
-from jiuwen_teammate.ingest.chunking import MOST, cut
+from jiuwen_teammate.ingest.chunking import MAX_TOKENS, cut
 from jiuwen_teammate.retrieval.passage import Passage
 from jiuwen_teammate.text.decoding import decode
 
 
 def test_english_is_cut_between_sentences():
     passages = cut(" ".join(f"In week {week} the plant made 1,200.5 tonnes of steel." for week in range(300)))
+    assert sum(text.count("In week") for _, text in passages) == 300 and len(passages) > 1
     assert all(150 <= len(text.split()) <= 290 for _, text in passages[:-1])
     assert all(text.startswith("In week") and text.endswith("steel.") for _, text in passages)
 
 
 def test_chinese_is_cut_between_sentences():
     passages = cut("他说：“新能源汽车的销量持续增长，电池的成本不断下降。”" * 200)
+    assert sum(text.count("他说") for _, text in passages) == 200 and len(passages) > 1
     assert all(300 <= len(text) <= 450 for _, text in passages[:-1])
     assert all(text.startswith("他说") and text.endswith("。”") for _, text in passages)
 
@@ -42,6 +44,7 @@ def test_rows_keep_their_own_header_and_caption():
         )
 
     passages = cut(f"{table('Lead')}\n{table('Zinc')}")
+    assert len(passages) > 2
     for _, text in passages:
         name = text[:4]
         assert text.startswith(f"{name}, in tonnes\n\n| {name} | Weight |\n|---|--:|\n| {name} ")
@@ -50,13 +53,14 @@ def test_rows_keep_their_own_header_and_caption():
 
 
 def test_a_figure_is_never_cut_in_two():
-    assert all(re.fullmatch("(1,234.5吨)+", text) for _, text in cut("1,234.5吨" * 1000))
+    passages = cut("1,234.5吨" * 1000)
+    assert len(passages) > 1 and all(re.fullmatch("(1,234.5吨)+", text) for _, text in passages)
 
 
 @pytest.mark.parametrize("unit", ["x", "字", "1", ". ", "|-", "#", "`", "😀"])
 def test_one_huge_line_is_cut(unit):
     passages = cut(unit * 300_000)
-    assert max(len(text.encode()) for _, text in passages) <= MOST
+    assert max(len(text.encode()) for _, text in passages) <= MAX_TOKENS
     assert sum(text.count(unit[0]) for _, text in passages) == 300_000
 
 

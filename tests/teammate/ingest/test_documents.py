@@ -208,14 +208,14 @@ def test_every_passage_of_a_sheet_has_the_title_and_both_header_rows():
 
 def test_a_row_of_units_belongs_to_the_header():
     passages = read_document("a.csv", b"Metal,Weight\n,tonnes\n" + b"Zinc,5\n" * 300)
-    assert all(text.startswith("| Metal | Weight tonnes |") for _, text in passages)
+    assert len(passages) > 1 and all(text.startswith("| Metal | Weight tonnes |") for _, text in passages)
 
 
 def test_a_second_table_has_its_own_header():
     rows = [["Maker", "Cars"], ["A", 1], [], ["B", 2], [], ["Prices"], ["Metal", "Yuan"], *[["Zinc", 5]] * 300]
     first, *rest = read_document("a.xlsx", workbook(rows))
     assert first.text == "| Maker | Cars |\n| --- | --- |\n| A | 1 |\n| B | 2 |"
-    assert all(text.startswith("Prices\n\n| Metal | Yuan |") for _, text in rest)
+    assert len(rest) > 1 and all(text.startswith("Prices\n\n| Metal | Yuan |") for _, text in rest)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "gbk", "utf-16"])
