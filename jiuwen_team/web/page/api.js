@@ -8,7 +8,7 @@ if (given) {
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
-/** The address of something of a team's: url("ev", "files", "a/b.md", { version: 2 }). */
+/** Return the API address of one of a team's resources, as in url("ev", "files", "a/b.md", { version: 2 }). */
 export function url(team, ...parts) {
   const query = Object.entries(typeof parts.at(-1) === "object" ? parts.pop() : {}).filter(([, value]) => value);
   const path = [team, ...parts].map(encodeURIComponent).join("/");
@@ -50,7 +50,7 @@ export async function download(address, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 10_000);
 }
 
-/** As a data: address, which has no origin. So an SVG cannot run in ours, even if it is opened in a tab. */
+/** Return a picture as a data: address. That has no origin, so an SVG cannot run in ours, even in a tab of its own. */
 export async function picture(address, type) {
   const blob = new Blob([await (await request(address)).blob()], { type });
   return new Promise((resolve) => {

@@ -3,7 +3,7 @@
 const SVG = new Set(["svg", "path"]);
 const policy = window.trustedTypes?.createPolicy("rendered", { createHTML: (html) => html });
 
-/** h("button.primary", { onclick }, "Send"). The attributes may be left out, and children may be nested or false. */
+/** Build an element, as in h("button.primary", { onclick }, "Send"). The attributes may be left out, and children may be nested or false. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
@@ -34,7 +34,7 @@ export function fill(element, ...children) {
 
 const painted = new WeakMap();
 
-/** Whether what an element shows differs from the last time that this was asked. */
+/** Return whether an element's inputs have changed since the last call for that element. */
 export function differs(element, inputs) {
   const key = JSON.stringify(inputs);
   return painted.get(element) !== key && !!painted.set(element, key);

@@ -7,7 +7,7 @@ import { statusName, t } from "./words.js";
 const [HEIGHT, ROW, GAP, NARROWEST, WIDEST] = [54, 66, 40, 136, 220];
 const [MOST_CARDS, MOST_ROWS] = [48, 12];
 
-/** A task stands one stage after the last that it depends on. */
+/** Sort the tasks into stages. A task's stage is the one after that of its latest dependency. */
 function stagesOf(tasks) {
   const byId = new Map(tasks.map((task) => [task.id, task]));
   const depths = new Map();
@@ -24,7 +24,7 @@ function drawCards(stages, nodes, room) {
   const places = new Map();
   const pull = (task) => task.depends_on.reduce((sum, id) => sum + places.get(id).y, 0) / (task.depends_on.length || 1);
   stages.forEach((stage, column) => {
-    stage.sort((a, b) => pull(a) - pull(b)); // beside what it depends on, so that few edges cross
+    stage.sort((a, b) => pull(a) - pull(b)); // a task stands beside its dependencies, so that few edges cross
     stage.forEach((task, row) => places.set(task.id, { x: column * (width + gap), y: (row + (rows - stage.length) / 2) * ROW }));
   });
   const edges = stages.flat().flatMap((task) =>

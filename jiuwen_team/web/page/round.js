@@ -61,7 +61,7 @@ function doing(task) {
   return state.saying[task.id]?.slice(-120) || (last ? `${last.name} ${last.arguments.match(/:\s*"([^"]*)/)?.[1] ?? ""}` : t("thinking"));
 }
 
-/** For each member: its name, its tokens, and its lines of [task, title, what it does]. */
+/** Return a row for each member: its name, its tokens, and its lines of [task, title, what it does]. */
 function crew(round, tasks) {
   const live = isLive(round);
   const busy = live ? tasks.filter((task) => ["running", "waiting", "review"].includes(task.status)) : [];

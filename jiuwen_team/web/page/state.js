@@ -12,7 +12,7 @@ let stream = null;
 let skew = 0;
 let heardAt = 0;
 
-/** The server's clock, which the events are stamped by. */
+/** Return the time on the server's clock, which also stamps the events. */
 export const now = () => Date.now() / 1000 + skew;
 export const isLive = (round) => round.state === "running" || round.state === "waiting";
 export const isUnfinished = (number) => state.round?.round === number && state.round.status === "unfinished";

@@ -80,7 +80,7 @@ export function taskDrawer() {
       (id ? element : opener)?.focus({ preventScroll: true });
     }
     const task = state.tasks.get(id);
-    // Steps are no events of the board, so those of work under way are asked for again each second.
+    // The live stream does not carry steps, so they are fetched again each second while the work runs.
     const progress = id && [task, round.status, round.waiting, !route.round && isLive(round) && !task?.ended && Math.floor(now())];
     load(element, [id, route.round, progress], async () => id && build(route));
   }

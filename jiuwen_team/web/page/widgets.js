@@ -18,7 +18,7 @@ export function toast(text, failed = false) {
   setTimeout(() => note.remove(), failed ? 8000 : 3000);
 }
 
-/** Do what the user asked for, and say why if it cannot be done. Returns whether it was. */
+/** Do what the user asked for, and say why if it cannot be done. Returns whether it succeeded. */
 export async function attempt(action) {
   try {
     await action();
@@ -104,7 +104,7 @@ export function button(label, action, { kind, symbol, subject = label } = {}) {
 export const iconButton = (symbol, label, action, subject = label) =>
   h("button.tool", { ...actionAttributes(label, action, subject), title: label, "aria-label": label }, icon(symbol));
 
-/** Where the buttons of each visible request are on the screen, by their subject. */
+/** Return the screen position of each visible request's buttons, by their subject. */
 function requestPlaces() {
   const places = new Map();
   for (const control of document.querySelectorAll(".question [data-subject]")) {
@@ -114,7 +114,7 @@ function requestPlaces() {
   return places;
 }
 
-const openDialogs = new Map(); // each one's function that brings it up to date
+const openDialogs = new Map(); // maps each dialog to the function that updates it
 
 /** Draw the page. A request that appears or moves is inert for a moment, because a click that is on its way was meant
  * for what was there before. A dialog that has lost its purpose says so. */
@@ -159,7 +159,7 @@ export function ask(title, fields, verb, submit, whyObsolete = () => "") {
   const obsolete = () => (state.route.team === team ? whyObsolete() : t("team_changed"));
 
   function update() {
-    const reason = !busy && obsolete(); // its own action may be what ends its purpose
+    const reason = !busy && obsolete(); // not while it submits, since its own action may make it obsolete
     set(cancel, { "aria-disabled": busy });
     set(confirm, { "aria-disabled": busy || !!reason });
     paint(fault, [reason || refusal], () => reason || refusal);
@@ -209,7 +209,7 @@ export async function load(element, inputs, build) {
   }
 }
 
-/** The first items of a long list, and a button for the next. `counts` remembers how many are shown under `key`. */
+/** Show the first items of a long list, and a button for more. `counts` remembers how many are shown under `key`. */
 export function some(counts, key, items, show, from = 0) {
   const to = counts.get(key) ?? 200;
   const more = button(t("show_more", items.length - to), () => {
