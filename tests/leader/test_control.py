@@ -150,14 +150,15 @@ async def test_a_message_waits_for_an_idle_member_and_wakes_nobody(team, model):
 
 async def test_members_who_answer_every_message_still_finish(team, model):
     async def teammate(ask):
-        await until(lambda: len({ask.task for ask in model.asked("teammate")}) == 2)
-        if ask.step == 0 or ("Message from" in ask.news and "enough" not in ask.news):
+        if "enough" not in ask.text:  # they keep in step, so that each has always been written to
+            await until(lambda: sum(other.step == ask.step for other in model.asked("teammate")) == 2)
             return call("send_message", to="all", text=f"Thanks {ask.step}!")
         return None
 
     model.script = team_script([task("a", member="ann"), task("b", member="bob")], members=PAIR, teammate=teammate)
     assert (await team.run("Go")).status == "done"
-    assert {ask.member for ask in model.asked("teammate") if "Message from" in ask.news} == {"ann", "bob"}
+    for id, sender in (("a", "bob"), ("b", "ann")):
+        assert all(part in model.asked(task=id)[-1].text for part in (f"Message from {sender}", "enough"))
 
 
 @pytest.mark.parametrize("answer", [call("answer", task="a", text="Use 2024"), "Use 2024"])
