@@ -156,7 +156,6 @@ def test_the_commands_print_what_that_release_printed_and_reading_keeps_the_form
         out = project(*case["command"].split(), "--json", team=case["team"]).out
         printed = [json.loads(line) for line in out.splitlines()]
         changed += differences(case["printed"], printed, f"{case['team']}: {case['command']}")
-    assert not changed, "\n".join(changed)
     assert project("files", "show", "artifacts/docs/ships.md", 1).out == "A draft."
 
     project("export", "artifacts/reports/harbour.md", "--format", "html", "--output", "report.html")
@@ -166,6 +165,7 @@ def test_the_commands_print_what_that_release_printed_and_reading_keeps_the_form
     assert [words in passage for words, passage in zip(cited, passages, strict=True)] == [True] * 3
     assert [source[:15] for source in page.xpath("//img/@src")] == ["data:image/png;"]
     assert [project.formats(team) for team in TEAMS] == [{"1"}, {"1"}]
+    assert not changed, "\n".join(changed)
 
 
 @everywhere
