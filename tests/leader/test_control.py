@@ -150,13 +150,15 @@ async def test_a_message_waits_for_an_idle_member_and_wakes_nobody(team, model):
 
 async def test_members_who_answer_every_message_still_finish(team, model):
     async def teammate(ask):
-        await until(lambda: len({ask.task for ask in model.asked("teammate")}) == 2)
-        if ask.step == 0 or ("Message from" in ask.news and "enough" not in ask.news):
+        if "enough" not in ask.text:  # they keep in step, so that each has always been written to
+            await until(lambda: sum(other.step == ask.step for other in model.asked("teammate")) == 2)
             return call("send_message", to="all", text=f"Thanks {ask.step}!")
         return None
 
     model.script = team_script([task("a", member="ann"), task("b", member="bob")], members=PAIR, teammate=teammate)
     assert (await team.run("Go")).status == "done"
+    for id, sender in (("a", "bob"), ("b", "ann")):
+        assert all(part in model.asked(task=id)[-1].text for part in (f"Message from {sender}", "enough"))
 
 
 @pytest.mark.parametrize("answer", [call("answer", task="a", text="Use 2024"), "Use 2024"])
@@ -314,14 +316,14 @@ async def test_redo_mends_a_partial_round(team, model):
 
 
 async def test_a_blocking_tool_stalls_nobody_and_a_broken_one_fails_only_its_call(make_team, model):
-    other_done = Latch()
+    blocking, other_done = Latch(), Latch()
 
     def wait() -> dict:
-        other_done.wait(60)
-        return {"waited": True}
+        blocking.set()
+        return {"waited": other_done.wait(20)}
 
     async def explode(times: int = 1) -> str:
-        await asyncio.sleep(0)
+        await blocking.opened()
         other_done.set()
         raise RuntimeError("Boom")
 

@@ -1,12 +1,14 @@
 // Talking to the server. The token leaves the address bar at once, and is kept for this origin alone.
 
+import { language } from "./words.js";
+
 const given = new URLSearchParams(location.search).get("token");
 if (given) {
   localStorage.token = given;
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
-/** The address of something of a team's: url("ev", "files", "a/b.md", { version: 2 }). */
+/** Return the API address of one of a team's resources, as in url("ev", "files", "a/b.md", { version: 2 }). */
 export function url(team, ...parts) {
   const query = Object.entries(typeof parts.at(-1) === "object" ? parts.pop() : {}).filter(([, value]) => value);
   const path = [team, ...parts].map(encodeURIComponent).join("/");
@@ -14,7 +16,7 @@ export function url(team, ...parts) {
 }
 
 export async function request(address, { method = "GET", body, signal } = {}) {
-  const headers = { Authorization: `Bearer ${localStorage.token ?? ""}` };
+  const headers = { Authorization: `Bearer ${localStorage.token ?? ""}`, "Accept-Language": language };
   if (body && !(body instanceof Blob)) [headers["Content-Type"], body] = ["application/json", JSON.stringify(body)];
   const response = await fetch(address, { method, headers, body, signal });
   if (response.ok) return response;
@@ -48,7 +50,7 @@ export async function download(address, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 10_000);
 }
 
-/** As a data: address, which has no origin. So an SVG cannot run in ours, even if it is opened in a tab. */
+/** Return a picture as a data: address. That has no origin, so an SVG cannot run in ours, even in a tab of its own. */
 export async function picture(address, type) {
   const blob = new Blob([await (await request(address)).blob()], { type });
   return new Promise((resolve) => {

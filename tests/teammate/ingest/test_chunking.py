@@ -10,12 +10,14 @@ from jiuwen_teammate.text.decoding import decode
 
 def test_english_is_cut_between_sentences():
     passages = cut(" ".join(f"In week {week} the plant made 1,200.5 tonnes of steel." for week in range(300)))
+    assert sum(text.count("In week") for _, text in passages) == 300 and len(passages) > 1
     assert all(150 <= len(text.split()) <= 290 for _, text in passages[:-1])
     assert all(text.startswith("In week") and text.endswith("steel.") for _, text in passages)
 
 
 def test_chinese_is_cut_between_sentences():
     passages = cut("他说：“新能源汽车的销量持续增长，电池的成本不断下降。”" * 200)
+    assert sum(text.count("他说") for _, text in passages) == 200 and len(passages) > 1
     assert all(300 <= len(text) <= 450 for _, text in passages[:-1])
     assert all(text.startswith("他说") and text.endswith("。”") for _, text in passages)
 
@@ -42,6 +44,7 @@ def test_rows_keep_their_own_header_and_caption():
         )
 
     passages = cut(f"{table('Lead')}\n{table('Zinc')}")
+    assert len(passages) > 2
     for _, text in passages:
         name = text[:4]
         assert text.startswith(f"{name}, in tonnes\n\n| {name} | Weight |\n|---|--:|\n| {name} ")
@@ -50,7 +53,8 @@ def test_rows_keep_their_own_header_and_caption():
 
 
 def test_a_figure_is_never_cut_in_two():
-    assert all(re.fullmatch("(1,234.5吨)+", text) for _, text in cut("1,234.5吨" * 1000))
+    passages = cut("1,234.5吨" * 1000)
+    assert len(passages) > 1 and all(re.fullmatch("(1,234.5吨)+", text) for _, text in passages)
 
 
 @pytest.mark.parametrize("unit", ["x", "字", "1", ". ", "|-", "#", "`", "😀"])
