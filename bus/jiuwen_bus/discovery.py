@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from jiuwen_bus.connect import DATABASE, bus_url_of, connection_to, open_log
-from jiuwen_bus.log.log import BOARD, Log
+from jiuwen_bus.log.log import Log
+from jiuwen_bus.log.records import BOARD
 from jiuwen_bus.log.sqlite.stale_journal import journal_of
 from jiuwen_bus.urls import EMBEDDED
 

@@ -1,4 +1,4 @@
-"""Everything that can happen to a team. These models are the stored format."""
+"""Everything that can happen to a team. These models are the stored format, so each `kind` and field name lasts."""
 
 import hashlib
 import secrets
@@ -183,6 +183,7 @@ class PageFetched(EventBase):
     url: str
     origin: str
     document: str
+    original: str | None = None  # a blob: the page as it was downloaded
 
 
 class PassagesRetrieved(EventBase):
@@ -226,6 +227,14 @@ class RoundEnded(EventBase):
 class MemoryExtracted(EventBase):
     kind: Literal["remembered"] = "remembered"
     digest: str
+
+
+class HistoryPruned(EventBase):
+    """Old steps and blobs before this event are dropped. Each file keeps its latest `keep` versions."""
+
+    kind: Literal["pruned"] = "pruned"
+    keep: int
+    pages: list[str] = []  # the fetched pages that are dropped
 
 
 class SwarmTurnEnded(EventBase):
@@ -278,6 +287,7 @@ Event = (
     | PassagesRetrieved
     | UrlsTrusted
     | MemoryExtracted
+    | HistoryPruned
 )
 
 

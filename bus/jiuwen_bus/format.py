@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 # What pydantic says of a field, a kind or a choice that it does not know.
-_UNKNOWN = {"extra_forbidden", "union_tag_invalid", "literal_error"}
+_UNKNOWN = {"extra_forbidden", "union_tag_invalid", "literal_error", "unexpected_positional_argument"}
 
 
 class NewerFormat(TeamError):

@@ -122,6 +122,7 @@ class PassageRef(Value):
     origin: str
     document: str  # the blob that holds the document's passages
     number: int
+    original: str | None = None  # the blob that holds the file or page itself, if it was kept
 
 
 class Handoff(Value):

@@ -8,7 +8,7 @@ EMBEDDED = "embedded"
 
 
 def server_addresses(url: str) -> list[str]:
-    """The servers of a comma-separated list, each with its scheme and port."""
+    """Return the servers of a comma-separated list, each with its scheme and port."""
     addresses = []
     for item in url.split(","):
         try:
@@ -17,12 +17,12 @@ def server_addresses(url: str) -> list[str]:
                 raise ValueError
             addresses.append(f"{parts.scheme}://{parts.netloc}{'' if parts.port else ':4222'}")
         except ValueError:
-            raise UsageError(f"A bus is `{EMBEDDED}` or an address such as nats://127.0.0.1:4222.") from None
+            raise UsageError("bus.bad_address") from None
     return addresses
 
 
 def public_address(url: str) -> str:
-    """The address without its credentials: what may be stored and shown."""
+    """Return the address without its credentials, which is what may be stored and shown."""
     if url == EMBEDDED:
         return url
     return ",".join(f"{urlsplit(a).scheme}://{urlsplit(a).netloc.rpartition('@')[2]}" for a in server_addresses(url))

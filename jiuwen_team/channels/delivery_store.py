@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from jiuwen_bus.privacy import make_private
+from jiuwen_team.basics import make_private
 from jiuwen_team.channels.platform import Incoming
 
 _KEPT_SECONDS = 30 * 86400  # no platform delivers a message again after more than a day

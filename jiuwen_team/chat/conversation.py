@@ -30,8 +30,9 @@ from jiuwen_team.views.text import how_to_decide, request_line, summary_line
 
 logger = logging.getLogger("jiuwen_team")
 
+_SOMEBODY = person_at("chat")
 # Who wrote the message that is being handled. Work that it starts in the background inherits this.
-SENDER: ContextVar[str] = ContextVar("sender", default=person_at("chat"))
+SENDER: ContextVar[str] = ContextVar("sender", default=_SOMEBODY)
 _WORDS_OF_A_SENTENCE = 3  # fewer, such as "ok" or an order's number, say nothing of the user's language
 
 

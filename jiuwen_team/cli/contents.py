@@ -62,7 +62,8 @@ async def files(options: Options, words: Annotated[list[str] | None, _words(_FIL
         found = await files.all()
         options.show(found, *[_file_line(file) for file in found] or [phrase("files.none")])
     elif verb == "history":
-        options.show(versions := await files.history(path), *map(_describe, versions))
+        versions = await files.history(path)
+        options.show(versions, *map(_describe, versions))
     elif verb == "diff":
         options.show({"diff": (diff := await files.diff(path, *numbers))}, diff)
     elif verb == "restore":

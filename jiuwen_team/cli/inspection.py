@@ -61,7 +61,7 @@ async def teams(options: Options) -> None:
         state = voice().say(status_word(summary.status))
         rows.append({"team": summary.team, "round": summary.round, "status": summary.status, "goal": goal})
         lines.append(f"{padded(summary.team, 20)} {padded(latest, 10)} {padded(state, 11)} {brief(goal, 70)}".rstrip())
-    options.show(rows, *lines or [phrase("cli.no_teams", remedy="start_round")])
+    options.show(rows, *lines or [voice()("cli.no_teams", remedy="start_round")])
 
 
 @command("help.status")

@@ -1,15 +1,19 @@
 """The commands that set a project up and look after its teams."""
 
+import sys
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from jiuwen_team.basics import UsageError, phrase
+from jiuwen_team.basics import Phrase, UsageError, phrase
 from jiuwen_team.cli.options import ACTOR, Options, command
 from jiuwen_team.cli.voice import say, voice
+
+if TYPE_CHECKING:
+    from jiuwen_team.views.models import PrunePlan
 
 _STATES = {"ok": "doctor.ok", "failed": "doctor.failed", "absent": "doctor.absent"}
 
@@ -64,3 +68,26 @@ async def move(
         raise UsageError("cli.move_where")
     home = await options.client().maintenance.move(options.bus, from_copy=from_copy)
     options.show({"bus": home}, phrase("cli.moved", team=options.name, bus=home))
+
+
+@command("help.prune")
+async def prune(
+    options: Options,
+    keep: Annotated[int, Option(metavar="N", min=1, help=say("help.keep"))] = 1,
+    yes: Annotated[bool, Option("--yes", "-y", help=say("help.yes"))] = False,
+) -> None:
+    def confirm(plan: "PrunePlan") -> bool:
+        if yes:
+            return True
+        question = say("cli.prune_question", what=_dropped(plan))
+        print(question, end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes", "是")
+
+    if not (plan := await options.client().maintenance.prune(keep, confirm)):
+        raise UsageError("cli.not_pruned")
+    done = phrase("cli.pruned", what=_dropped(plan)) if plan.drops else phrase("cli.nothing_to_prune")
+    options.show({"versions": plan.versions, "rounds": plan.rounds, "bytes": plan.size}, done)
+
+
+def _dropped(plan: "PrunePlan") -> Phrase:
+    return phrase("cli.prune_plan", versions=plan.versions, rounds=plan.rounds, size=plan.size / 1e6)

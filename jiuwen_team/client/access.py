@@ -54,7 +54,7 @@ class Access:
 
     @asynccontextmanager
     async def workspace(self, *, fresh: bool = False) -> AsyncIterator["Workspace"]:
-        """Open the workspace for reading. With `fresh`, a person's edits are taken in first, if that needs no server."""
+        """Open the workspace for reading. With `fresh`, a person's edits are taken in, if that needs no server."""
         from jiuwen_team.resources.workspace import Workspace, editing, reading
 
         home = bus_url_of(self.folder)

@@ -101,7 +101,7 @@ class TeamSources:
         from jiuwen_teammate.retrieval.library import Library
 
         async with self._access.editing() as workspace:
-            await forget_source(Library(workspace.files.live, None), source)
+            await forget_source(Library(workspace.files.live, None), source, self._access.actor)
 
 
 class TeamMembers:

@@ -42,7 +42,8 @@ class Subscription:
     @property
     def claimed(self) -> set[str]:
         """The tasks that a process is working on."""
-        return set(round.owned) if (round := self._live.board.round) else set()
+        round = self._live.board.round
+        return set(round.owned) if round else set()
 
     def status(self) -> RoundView | None:
         board = self._live.board

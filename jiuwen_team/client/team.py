@@ -13,7 +13,7 @@ from jiuwen_bus.board.state import PastRound
 from jiuwen_bus.connect import DATABASE
 from jiuwen_bus.errors import NotFound, UsageError
 from jiuwen_bus.events import Event
-from jiuwen_bus.log.log import BOARD
+from jiuwen_bus.log.records import BOARD
 from jiuwen_bus.phrases import Phrase
 from jiuwen_bus.types import USER
 from jiuwen_leader import steering
@@ -141,7 +141,7 @@ class TeamClient:
     # Steering, whoever leads the round
 
     async def send(self, text: str, request: str | None = None, seen: Collection[str] = ()) -> Phrase:
-        """Send a message to the leader or to `@member`, or answer a question. `seen` names the requests shown so far."""
+        """Send a message to the leader or to `@member`, or answer a question. `seen` names the requests shown."""
         async with self._access.writing() as live:
             return await steering.send(live, self._access.actor, text, request, seen)
 

@@ -11,6 +11,7 @@ from typing import Any
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.types import MemberProfile, name_key
 from jiuwen_leader.roster import member_name_fault
+from jiuwen_leader.tool_names import reserved_tool_names
 from jiuwen_team.config.members import Mcp, Member, ToolLike, tool
 from jiuwen_team.config.options import TeamOptions
 from jiuwen_team.config.settings import Settings, ToolSettings, env_file_values
@@ -22,12 +23,7 @@ from jiuwen_teammate.tools.functions import FunctionTool
 from jiuwen_teammate.tools.mcp import McpServer
 from jiuwen_teammate.tools.shell import Shell
 
-OWN_TOOLS = frozenset(
-    {"read_file", "list_files", "grep", "write_file", "append_file", "edit_file", "search", "fetch", "chart"}
-    | {"complete_task", "fail_task", "review", "send_message", "ask_leader", "handoff"}
-    | {"plan", "answer", "fail_round", "ask_user", "update_memory", SHELL}
-)
-
+BUILT_IN = reserved_tool_names()
 
 # Makes a tool of the team of a name. It is passed in, since only the floor above knows how to run a team.
 TeamTool = Callable[[str, TeamOptions], FunctionTool]
@@ -48,7 +44,7 @@ class Equipment:
         self.tables = {SHELL: ToolSettings()} | {
             name: table
             for name, table in settings.tools.items()
-            if name not in OWN_TOOLS - {SHELL} or table.model_fields_set != {"approval"}
+            if name not in BUILT_IN - {SHELL} or table.model_fields_set != {"approval"}
         }
         self.functions: dict[str, FunctionTool] = {}
         self.model = self._model_name(model or settings.model)
@@ -104,7 +100,7 @@ class Equipment:
             return given.name
         function = given if isinstance(given, FunctionTool) else tool(given)
         is_server = (table := self.tables.get(function.name)) and (table.command or table.url)
-        if function.name in OWN_TOOLS or is_server or self.functions.setdefault(function.name, function) != function:
+        if function.name in BUILT_IN or is_server or self.functions.setdefault(function.name, function) != function:
             raise UsageError("settings.tool_name_taken", name=function.name)
         return function.name
 
@@ -117,7 +113,7 @@ class Equipment:
         folder = self.settings.path(".")
         if name == SHELL and not (table.python or table.command or table.url or table.team):
             return Shell(folder, table.seconds, table.memory_mb, table.approval, frozenset(table.scopes))
-        if name in OWN_TOOLS:
+        if name in BUILT_IN:
             raise UsageError("settings.tool_is_built_in", name=name)
         if table.command or table.url:
             where = table.model_dump(include={"command", "url", "env", "token_env"})

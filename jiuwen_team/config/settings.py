@@ -125,7 +125,7 @@ def _hint(text: str, error: str) -> Phrase | None:
 
 
 def validated(model: type[M], values: Any, where: Phrase | str) -> M:
-    """Return the values as a model, or raise UsageError with the first fault. It quotes no value, which may be a key."""
+    """Return the values as a model, or raise UsageError with the first fault. A value may be a key: none is quoted."""
     try:
         return model.model_validate(values)
     except ValidationError as error:

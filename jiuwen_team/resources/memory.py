@@ -21,7 +21,7 @@ Stated = tuple[str, str, str]  # an entry's kind, title and text
 
 
 def memory_in(folder: Path) -> Sequence[Entry] | None:
-    """Return the entries of the file in a team's folder, if it is there. Its latest edit may not have reached the bus."""
+    """Return the entries of the file in a team's folder, if it is there. It may be newer than the log."""
     try:
         return memory.parse(decode(file.read_bytes())) if (file := folder / TEAM_MEMORY).is_file() else None
     except ValueError:

@@ -35,7 +35,7 @@ def last_report(workspace: Workspace) -> str:
 
 
 async def readable(workspace: Workspace, version: Version) -> tuple[str, dict[int, Evidence], dict[str, bytes]]:
-    """Return a document with its citations numbered, their passages by number, and its pictures by their paths in it."""
+    """Return a document with its citations numbered, their passages by number, and its pictures by path."""
     text = await workspace.files.text(version)
     ledger = await Library(workspace.files.live, None).look_up(cited_ids(unnumber(text)))
     text = number(text, ledger, is_chinese(text))

@@ -50,7 +50,7 @@ def limits_set_anew(team: TeamConfig, request: RunRequest, before: RoundConfig) 
 
 
 def _wants_web(team: TeamConfig, request: RunRequest, board: Board) -> bool:
-    """Decide on the web. Once off, it stays off until the user turns it on, since files may hold private text by then."""
+    """Decide on the web. Once off, it stays off until the user turns it on, since files may be private by then."""
     if team.web is not None:
         return team.web
     setting, was_off = team.equipment.settings.web.enabled, bool(board.setup.model) and not board.setup.web

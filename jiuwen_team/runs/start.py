@@ -12,8 +12,8 @@ from jiuwen_leader.roster import create_member_dirs
 from jiuwen_leader.team_skills import load_team_skill
 from jiuwen_team.runs.request import RunRequest
 from jiuwen_teammate.agent.work import Runtime
-from jiuwen_teammate.models.messages import fix_surrogates
 from jiuwen_teammate.text.tokens import clip
+from jiuwen_teammate.text.unicode import fix_surrogates
 
 
 def check_continuation(request: RunRequest, board: Board, team: str) -> None:

@@ -25,11 +25,11 @@ from jiuwen_team.config.resolve import SwarmConfig
 from jiuwen_team.runs.request import MAX_GOAL_CHARACTERS
 from jiuwen_teammate.agent.work import Runtime, Work
 from jiuwen_teammate.budget import Account
-from jiuwen_teammate.models.messages import fix_surrogates
 from jiuwen_teammate.models.registry import Models
 from jiuwen_teammate.models.settings import default_model
 from jiuwen_teammate.retrieval.library import Library
 from jiuwen_teammate.text.language import voice_of
+from jiuwen_teammate.text.unicode import fix_surrogates
 from jiuwen_teammate.workspace.files import Files
 
 

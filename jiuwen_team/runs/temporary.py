@@ -11,16 +11,17 @@ from pathlib import Path
 from jiuwen_bus.board.board import Board, file_key
 from jiuwen_bus.connect import DATABASE
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.log.log import blob_id
+from jiuwen_bus.log.blobs import blob_id
 from jiuwen_bus.phrases import phrase
 from jiuwen_bus.privacy import IGNORE_FILE
 from jiuwen_bus.types import USER
+from jiuwen_team.config.resolve import TeamConfig
 from jiuwen_team.views.result import Result
 from jiuwen_teammate.workspace.paths import SHARED, display_path, member_dir
 
 
 def copy_out(result: Result, team: TeamConfig, board: Board) -> Result:
-    """Copy out the deliverables, and all that a person put in the team's folder. Return the result with their folder."""
+    """Copy out the deliverables, and all that a person put in the team's folder."""
     added = [path for path in _files_in(team.folder) if _is_a_persons(team, board, path)]
     if not (kept := dict.fromkeys([*(f"{SHARED}/{path}" for path in result.artifacts), *added])):
         return result

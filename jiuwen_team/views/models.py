@@ -8,6 +8,7 @@ from jiuwen_bus.board.board import Board
 from jiuwen_bus.board.live import LiveBoard
 from jiuwen_bus.board.state import Round
 from jiuwen_bus.events import Ending, QuestionAsked
+from jiuwen_bus.log.records import Drops
 from jiuwen_bus.phrases import Phrase, as_phrase
 from jiuwen_bus.types import USER, Handoff, Limits
 from jiuwen_team.views.result import Result, result_of
@@ -125,3 +126,15 @@ def trail_of(live: LiveBoard) -> Trail:
     ]
     cause = as_phrase(thread.flagged) if thread.flagged else None
     return Trail(live.topic, thread.active, str(cause) if cause else None, cause, board.requests, exchanges)
+
+
+@dataclass(frozen=True)
+class PrunePlan:
+    """What pruning a team drops."""
+
+    keep: int  # rounds, and versions of each file
+    drops: Drops
+    pages: list[str]  # fetched pages that nothing cites
+    versions: int  # of files
+    rounds: int  # whose steps go
+    size: int  # in bytes

@@ -133,6 +133,8 @@ def log_line(event: ev.Event) -> Phrase:
             return phrase("event.retrieved", count=len(event.passages))
         case ev.TimeRecorded():
             return phrase("event.timed", time=duration(event.worked))
+        case ev.HistoryPruned():
+            return phrase("event.pruned")
         case ev.MemoryExtracted():
             return phrase("event.remembered")
         case ev.SwarmTurnEnded(handoff=note) if note:

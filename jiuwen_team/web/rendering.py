@@ -22,7 +22,9 @@ def rendered(markdown: str) -> str:
 
 def round_for(view: RoundView, voice: Voice) -> Round:
     answer = "" if view.status == "unfinished" else view.answer
-    return Round(**dict(view.worded(voice)) | {"answer": answer, "answer_html": answer and rendered(answer)})
+    return Round.model_validate(
+        dict(view.worded(voice)) | {"answer": answer, "answer_html": answer and rendered(answer)}
+    )
 
 
 def trail_for(trail: Trail, voice: Voice) -> Trail:

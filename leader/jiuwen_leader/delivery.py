@@ -76,7 +76,7 @@ async def _end(
     answer = await _numbered(work, answer)
     has_lessons = round.tasks or round.corrections or status != "failed"
     remembers = has_lessons and not (round.start.solo or round.start.temporary)
-    digest = work.live.log.put_blob(round_summary(round, status, answer).encode()) if remembers else None
+    digest = work.live.log.blobs.put(round_summary(round, status, answer).encode()) if remembers else None
     while round.open and not overtaken():
         work.live.require(work.fence)
         ended = RoundEnded(

@@ -103,7 +103,7 @@ async def _extract(runtime: Runtime, fence: Fence, digest: str, round: int) -> N
         await work.live.commit(done(actor=EXTRACTOR))
 
     if not history.steps:
-        summary = (await runtime.live.log.get_blob(digest)).decode()
+        summary = (await runtime.live.log.blobs.get(digest)).decode()
         record = clip(summary, profile.extractor_tokens or model.max_input_tokens // 2)
         known = memory.recall(entries, record, work.allowance(3000))
         system = prompt(profile.extractor_prompt, PROMPTS)

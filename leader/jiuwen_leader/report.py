@@ -20,7 +20,7 @@ def assemble(title: str, summary: str, parts: Sequence[tuple[str, str | None]], 
         front.append(f"> {voice('deliverable.incomplete', headings=missing)}")
     if summary:
         front += [f"## {voice('deliverable.summary')}", _at_level(summary, 3, None)]
-    front.append(f"## {voice('deliverable.contents')}")
+    front.append(f"## {voice('report_marks.contents')}")
     taken = Counter(slug(text) for _, _, text in _headings("\n\n".join(front)))
     contents = []
     for _, level, text in _headings("\n\n".join(bodies)):

@@ -10,7 +10,7 @@ from jiuwen_bus.board.live import SNAPSHOT, LiveBoard
 from jiuwen_bus.connect import open_log, read_log
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import MessageSent, RoundStarted, TaskClaimed
-from jiuwen_bus.log.log import BOARD
+from jiuwen_bus.log.records import BOARD
 from jiuwen_bus.types import Task
 from parts import until
 
@@ -62,14 +62,14 @@ async def test_all_followers_see_all_writers_in_one_order(connect):
 @pytest.mark.parametrize("size", [0, 10, 512 * 1024, 5_000_001])
 async def test_a_blob_is_there_once_an_event_after_it_is(connect, size):
     writer, reader, data = await connect(), await connect(), random.Random(size).randbytes(size)
-    name = writer.put_blob(data)
+    name = writer.blobs.put(data)
     await writer.append(BOARD, b"an event")
-    assert await reader.get_blob(name) == data
+    assert await reader.blobs.get(name) == data
 
 
 async def test_a_missing_blob_is_an_error(connect):
     with pytest.raises(TeamError, match="missing"):
-        await (await connect()).get_blob("0" * 64)
+        await (await connect()).blobs.get("0" * 64)
 
 
 @pytest.mark.parametrize("data", [b"x" * 3_000_000, b"blob:looks like a reference"])

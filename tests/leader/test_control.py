@@ -121,7 +121,7 @@ async def test_a_correction_is_in_the_very_next_request_after_the_tool_results(t
         with pytest.raises(UsageError, match="leader, Data Analyst"):
             await team.send("@nobody Hello")
         await team.send("@data analyst Use euros")
-        await job.bus.catch_up()
+        await job.live.catch_up()
         sent.set()
     result, message = model.asked("teammate")[2].messages[-2:]
     assert (result.role, message.text) == ("tool", "Message from user: Use euros")

@@ -10,10 +10,12 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 
 from jiuwen_team import UsageError
-from jiuwen_team.channels import run_channels
-from jiuwen_team.channels import surface as room
+from jiuwen_team.channels import surface
+from jiuwen_team.channels.channel import run_channels
 from jiuwen_team.channels.markup import plain, spans_of
 from jiuwen_team.channels.splitting import MAX_SPANS, split, utf16_length
+from jiuwen_team.client import Teams
+from jiuwen_team.config.options import TeamOptions
 from jiuwen_team.config.settings import Settings, validated
 from parts import Latch, hang, task, team_script, until
 from platforms.feishu import Feishu
@@ -29,7 +31,7 @@ FAMILY = "👨‍👩‍👧‍👦"
 async def platform(request, monkeypatch):
     kind = getattr(request, "param", Telegram)
     ours = getattr(import_module(f"jiuwen_team.channels.{kind.name}"), kind.__name__)
-    for owner, gap in ((ours, "send_gap"), (ours, "edit_gap"), (room, "PROGRESS_SECONDS")):
+    for owner, gap in ((ours, "send_gap"), (ours, "edit_gap"), (surface, "PROGRESS_SECONDS")):
         monkeypatch.setattr(owner, gap, getattr(owner, gap) / SPEED)
     async with kind() as platform:
         for variable, secret in platform.secrets.items():
@@ -43,8 +45,8 @@ async def platform(request, monkeypatch):
 def options(platform, model):
     def options(**table):
         table = {"allow": [platform.owner], "base_url": platform.url} | table
-        settings = validated(Settings, {"channels": {platform.name: table}})
-        return {"model": model.settings(), "web": False, "config": settings}
+        settings = validated(Settings, {"channels": {platform.name: table}}, "team.toml")
+        return Teams(TeamOptions(model=model.settings(), web=False, config=settings))
 
     return options
 
@@ -73,7 +75,7 @@ def long_report():
 
 
 async def test_with_no_channel_it_returns_at_once(tmp_path):
-    await run_channels({"config": Settings()})
+    await run_channels(Teams(TeamOptions(config=Settings())))
     assert not list(tmp_path.iterdir())
 
 
@@ -97,7 +99,7 @@ async def test_a_goal_gets_one_progress_message_the_answer_and_the_report(platfo
 
 @everywhere
 async def test_n1_a_long_answer_arrives_whole_and_in_order(platform, serving, model, monkeypatch):
-    monkeypatch.setattr(room, "MAX_MESSAGES", 30)
+    monkeypatch.setattr(surface, "MAX_MESSAGES", 30)
     report, code = long_report()
     assert len(report) > 30_000
     model.script = lambda ask: report
@@ -244,7 +246,7 @@ async def test_only_so_many_files_are_sent(platform, serving, model):
     async with serving():
         await platform.write("/mode team Go")
         [rest] = await platform.shows("Not sent")
-    assert len(platform.files()) == room.MAX_FILES
+    assert len(platform.files()) == surface.MAX_FILES
     assert all((f"t{n}.md" in rest) != (f"t{n}.md" in platform.files()) for n in range(7))
 
 

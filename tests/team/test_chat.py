@@ -3,10 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from jiuwen_bus.discovery import team_folders
 from jiuwen_team import Member, tool
-from jiuwen_team.chat.commands import COMMANDS
+from jiuwen_team.chat.commands import COMMANDS, handle
 from jiuwen_team.chat.conversation import Conversation
-from jiuwen_team.config.paths import team_folders
+from jiuwen_team.client import Teams
+from jiuwen_team.config.options import TeamOptions
 from jiuwen_team.testing import call, fail
 from parts import Latch, hang, steps, task, team_script, until
 
@@ -23,27 +25,27 @@ entry = "desk"
 class Person:
     """Somebody in a conversation, and the surface that they read."""
 
-    def __init__(self, thread, **options):
+    def __init__(self, thread, team=None, **options):
         self.heard, self.files = [], []
-        self.chat = Conversation(thread, self, **options)
+        self.chat = Conversation(thread, self, Teams(TeamOptions(**options)), team=team)
 
     async def say(self, text, files=()):
         self.heard.append(text)
         self.files += files
 
-    async def show(self, job):
+    async def show(self, job, voice):
         pass
 
     async def tell(self, text):
         """What is said at once."""
         start = len(self.heard)
-        await self.chat.handle(text)
+        await handle(self.chat, text, "user:test")
         return "\n".join(self.heard[start:])
 
     async def ask(self, text):
         """What is said until all is answered."""
         start = len(self.heard)
-        await self.chat.handle(text)
+        await handle(self.chat, text, "user:test")
         await self.chat.settled()
         return "\n".join(self.heard[start:])
 
@@ -113,7 +115,7 @@ def test_a_piped_chat_can_use_the_swarm_and_exits_with_1_after_a_failure(cli, mo
     ],
 )
 async def test_a_command_has_many_spellings(ada, model, text, mode):
-    ada.chat.change(mode="swarm")
+    ada.chat.store.change(mode="swarm")
     assert (await ada.ask(text)).startswith(f"Mode: {mode}.")
     assert not model.requests
 

@@ -130,7 +130,7 @@ async def test_a_picture_is_kept_in_its_step_and_the_model_gets_only_text(model)
         records = await read_steps(log, task_topic(1, "a", 1, reviewing=False))
         result = next(record.step for record in records if isinstance(record.step, ToolResultStep))
         [kept] = [part for part in result.parts if isinstance(part, PicturePart)]
-        assert (kept.media_type, await log.get_blob(kept.blob)) == ("image/png", dot)
+        assert (kept.media_type, await log.blobs.get(kept.blob)) == ("image/png", dot)
 
 
 async def test_alternatives_at_the_top_of_a_schema_become_one_object(model):

@@ -16,8 +16,8 @@ def file_key(path: str) -> str:
     return f"file:{name_key(path)}"
 
 
-def _ledger_key(sighting: PassageRef) -> str:
-    return f"{sighting.document} {sighting.number} {sighting.origin}"
+def _ledger_key(ref: PassageRef) -> str:
+    return f"{ref.document} {ref.number} {ref.origin}"
 
 
 @dataclass(slots=True)
@@ -35,7 +35,8 @@ class Board:
     past: list[PastRound] = field(default_factory=list)
     files: dict[str, Version] = field(default_factory=dict)  # by file_key; earlier versions are in the log
     sources: ev.SourcesIndexed | None = None
-    pages: dict[str, tuple[str, str]] = field(default_factory=dict)  # address -> final address, document
+    oldest_kept: dict[str, int] = field(default_factory=dict)  # by file_key: the first version that was not pruned
+    pages: dict[str, ev.PageFetched] = field(default_factory=dict)  # by the address that was asked for
     ledger: list[LedgerLine] = field(default_factory=list)  # S1 is the first
     ledger_ids: dict[str, int] = field(default_factory=dict)
     addresses: set[str] = field(default_factory=set)  # all that are known to be real
@@ -43,10 +44,10 @@ class Board:
     thread: Thread = field(default_factory=Thread)
 
     def version(self, key: str) -> int:
-        """The position of the event that last changed a thing, or 0.
+        """Return the position of the event that last changed a thing, or 0.
 
         The things are `lead`, `round`, `plan`, `claims`, `task:ID`, `inbox:ID` (`inbox:` is the leader's),
-        `question:ID`, `file:PATH` and `files` (any of them).
+        `question:ID`, `file:PATH`, `files` (any file, or the sources) and `pruned`.
         """
         return file.position if (file := self.files.get(key)) else self.versions.get(key, 0)
 
@@ -56,8 +57,8 @@ class Board:
     def is_current(self, expects: Fence) -> bool:
         return all(self.version(key) == version for key, version in expects.items())
 
-    def passage_id(self, sighting: PassageRef) -> int | None:
-        return self.ledger_ids.get(_ledger_key(sighting))
+    def passage_id(self, ref: PassageRef) -> int | None:
+        return self.ledger_ids.get(_ledger_key(ref))
 
     @property
     def current(self) -> Round:
@@ -66,7 +67,7 @@ class Board:
 
     @property
     def requests(self) -> list[ev.QuestionAsked]:
-        """What waits for the user."""
+        """The questions and requests for approval that wait for the user."""
         return self.round.unanswered(USER) if self.round and self.round.open else []
 
     def apply(self, event: ev.Event, position: int) -> bool:
@@ -94,17 +95,20 @@ class Board:
                 self._write(event)
             case ev.SourcesIndexed():
                 self.sources = event
+                self.versions["files"] = self.position
+            case ev.HistoryPruned():
+                self._prune(event)
             case ev.PageFetched():
-                self.pages[event.url] = (event.origin, event.document)
+                self.pages[event.url] = event
                 self.addresses |= {event.url, event.origin}
             case ev.UrlsTrusted():
                 self.addresses.update(event.addresses)
             case ev.PassagesRetrieved():
                 self.current.searched = True
-                for sighting in event.passages:
-                    if self.passage_id(sighting) is None:
-                        self.ledger.append(LedgerLine(sighting, event.at))
-                        self.ledger_ids[_ledger_key(sighting)] = len(self.ledger)
+                for ref in event.passages:
+                    if self.passage_id(ref) is None:
+                        self.ledger.append(LedgerLine(ref, event.at))
+                        self.ledger_ids[_ledger_key(ref)] = len(self.ledger)
             case ev.SwarmTurnEnded() | ev.ThreadStateChanged() | ev.ThreadEscalated():
                 self.thread.apply(event, self.current.number)
             case ev.MemoryExtracted():
@@ -138,11 +142,19 @@ class Board:
         self.round = Round(event, since=event.at, bound=event.bound, timed=bool(self.lead and self.lead.timed))
         self.thread.begin(event.round, PAST_ROUNDS)
         self.seen = set()
-        self.versions = self.expect("lead", "files") | {"round": self.position}
+        self.versions = self.expect("lead", "files", "pruned") | {"round": self.position}
         if event.tasks:
             self._change(
                 ev.PlanUpdated(id=event.id, at=event.at, members=event.members, tasks=event.tasks, report=event.report)
             )
+
+    def _prune(self, event: ev.HistoryPruned) -> None:
+        self.versions["pruned"] = self.position
+        for key, version in self.files.items():
+            if (oldest := version.number - event.keep + 1) > self.oldest_kept.get(key, 1):
+                self.oldest_kept[key] = oldest
+        for url in event.pages:
+            self.pages.pop(url, None)
 
     def _write(self, event: ev.FileWritten) -> None:
         key = file_key(event.path)

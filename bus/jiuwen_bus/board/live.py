@@ -8,9 +8,10 @@ from functools import cache
 from pydantic import TypeAdapter, ValidationError
 
 from jiuwen_bus.board.board import Board
-from jiuwen_bus.events import Event, decode, encode
+from jiuwen_bus.events import Event, HistoryPruned, decode, encode
 from jiuwen_bus.format import unreadable
-from jiuwen_bus.log.log import BOARD, Log, Record
+from jiuwen_bus.log.log import Log
+from jiuwen_bus.log.records import BOARD, Record
 from jiuwen_bus.types import Fence
 
 SNAPSHOT = "snapshot.3"  # only a cache: a release whose Board differs uses the next number, and folds afresh
@@ -18,7 +19,7 @@ _SNAPSHOT_BYTES = 32 * 1024
 
 
 class ClaimLost(BaseException):
-    """The claim or the lead that some work stood on has passed on. No broad handler may swallow this."""
+    """The claim or the lead that some work relied on has passed to another process. No broad handler may swallow this."""
 
 
 @cache
@@ -34,7 +35,7 @@ def read_event(record: Record) -> Event:
 
 
 async def latest_snapshot(log: Log, topic: str) -> tuple[Board, int]:
-    """With its size in bytes. If there is none that can be read, an empty board."""
+    """Return the latest snapshot and its size in bytes, or an empty board if none can be read."""
     if snapshot := await log.last(f"{SNAPSHOT}.{topic}"):
         with suppress(ValidationError):
             return _boards().validate_json(snapshot.data), len(snapshot.data)
@@ -55,7 +56,7 @@ class LiveBoard:
     @classmethod
     @asynccontextmanager
     async def open(cls, log: Log) -> AsyncIterator["LiveBoard"]:
-        """The team's board. The log is closed in the end."""
+        """Follow the team's board, and close the log in the end."""
         try:
             async with cls.following(log, BOARD) as live:
                 yield live
@@ -68,6 +69,7 @@ class LiveBoard:
         """Fold a topic up to the present, and keep following it."""
         live = cls(log, topic)
         live.board, live._snapshot_bytes = await latest_snapshot(log, topic)
+        log.blobs.note_prune(live.board.version("pruned"))
         follower = asyncio.create_task(live._follow())
         try:
             await live.catch_up()
@@ -131,7 +133,7 @@ class LiveBoard:
             self.stop_listening(listener)
 
     def snapshot(self) -> None:
-        """Store the board, once loading it would be less work than folding. So snapshots never outgrow the events."""
+        """Store the board if loading it would be less work than folding. So snapshots never outgrow the events."""
         if self._folded_bytes > max(_SNAPSHOT_BYTES, self._snapshot_bytes // 4):
             data = _boards().dump_json(self.board)
             self.log.post(f"{SNAPSHOT}.{self.topic}", data)
@@ -157,6 +159,8 @@ class LiveBoard:
         self._folded_bytes += len(record.data)
         self.posted.pop(event.id, None)
         if self.board.apply(event, record.position):
+            if isinstance(event, HistoryPruned):
+                self.log.blobs.note_prune(record.position)
             if event.id in self._outcomes:
                 self._outcomes[event.id] = True
             for listener in self._listeners:

@@ -8,8 +8,8 @@ from jiuwen_bus.board.board import Board
 from jiuwen_bus.board.live import LiveBoard, latest_snapshot, read_event
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import Event, RoundStarted
-from jiuwen_bus.log.log import BOARD, Log
-from jiuwen_bus.log.sqlite.log import ReadOnlyLog
+from jiuwen_bus.log.log import Log
+from jiuwen_bus.log.records import BOARD
 
 
 async def accepted_events(
@@ -32,7 +32,7 @@ async def accepted_events(
 
 def thread_topics(log: Log) -> list[str]:
     """Return the topics of the swarm threads' boards, oldest first."""
-    return log.database.topics(f"{BOARD}.") if isinstance(log, ReadOnlyLog) else []
+    return log.topics(f"{BOARD}.")
 
 
 async def board_at_round(live: LiveBoard, number: int | None) -> LiveBoard:

@@ -59,7 +59,7 @@ class Version(NamedTuple):
 
 
 class LedgerLine(NamedTuple):
-    sighting: PassageRef
+    passage: PassageRef
     at: float
 
 

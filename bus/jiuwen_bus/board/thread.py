@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 
 from jiuwen_bus.events import SwarmTurnEnded, ThreadEscalated, ThreadEvent, ThreadStateChanged
-from jiuwen_bus.log.log import BOARD
+from jiuwen_bus.log.records import BOARD
 from jiuwen_bus.phrases import Phrase
 
 

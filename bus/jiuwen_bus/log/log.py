@@ -1,27 +1,16 @@
 """The interface that both implementations of a team's log offer."""
 
 import asyncio
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Literal, NamedTuple
 
-from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import new_id
-
-BOARD = "board"
-RECORD_BYTES = 512 * 1024  # NATS refuses a message over 1 MB
-_IN_BLOB = b"blob:"
-_CACHE_BYTES = 32 * 1024 * 1024
+from jiuwen_bus.log.blobs import Blobs
+from jiuwen_bus.log.records import POINTER, RECORD_BYTES, Drops, Record
 
 Liveness = Literal["alive", "gone", "silent"]
-
-
-class Record(NamedTuple):
-    position: int
-    topic: str
-    data: bytes
 
 
 class Pending(NamedTuple):
@@ -30,12 +19,8 @@ class Pending(NamedTuple):
     stored: asyncio.Future[int] | None
 
 
-def blob_id(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
 class Log(ABC):
-    """One sequence of records, numbered from 1 without gaps, each on a topic.
+    """One sequence of records, numbered from 1, each on a topic.
 
     A record may be stored twice. A record on a `board` topic is stored after all that this process posted before
     it on other topics, so an event never names a blob that is missing.
@@ -48,13 +33,12 @@ class Log(ABC):
         self.process = new_id()
         self._queue: list[Pending] = []
         self._listeners: list[Callable[[bytes], None]] = []
-        self._blobs: dict[str, bytes] = {}
-        self._blob_bytes = 0
+        self.blobs = Blobs(self)
         self._failure: BaseException | None = None
 
     @abstractmethod
     def _write_soon(self) -> None:
-        """See that the queue gets stored. What is waiting by then is stored together."""
+        """Schedule the queue to be stored. All that is waiting by then is stored together."""
 
     @abstractmethod
     async def flush(self) -> None:
@@ -64,7 +48,8 @@ class Log(ABC):
     def _follow(self, topic: str, after: int) -> AsyncGenerator[list[Record]]: ...
 
     @abstractmethod
-    async def _last(self, topic: str) -> Record | None: ...
+    async def last_raw(self, topic: str) -> Record | None:
+        """Return a topic's last record as it is stored, which may be a pointer to a blob."""
 
     @abstractmethod
     async def _at(self, position: int) -> Record: ...
@@ -86,7 +71,15 @@ class Log(ABC):
 
     @abstractmethod
     async def ping(self, process: str) -> Liveness:
-        """`gone`: it has no connection. `silent`: it has one, but gave no answer within a second."""
+        """Ask whether a process lives. `gone`: it has no connection. `silent`: it gave no answer within a second."""
+
+    @abstractmethod
+    def topics(self, prefix: str) -> list[str]:
+        """Return the topics that begin so, the oldest first. Only team.db can list them: without it, there are none."""
+
+    @abstractmethod
+    async def drop(self, drops: Drops) -> None:
+        """Remove records for good, and free their space. The other records keep their positions."""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -95,6 +88,10 @@ class Log(ABC):
         """Append without waiting."""
         self._enqueue(topic, self._shrink(data), None)
 
+    def post_raw(self, topic: str, data: bytes) -> None:
+        """Append data that fits into one record, as it is."""
+        self._enqueue(topic, data, None)
+
     async def append(self, topic: str, data: bytes) -> int:
         """Append, and return the position once the record is safely stored."""
         stored: asyncio.Future[int] = asyncio.get_running_loop().create_future()
@@ -102,13 +99,13 @@ class Log(ABC):
         return await stored
 
     async def follow(self, topic: str, after: int = 0) -> AsyncGenerator[list[Record]]:
-        """The topic's records past a position, in batches, for ever."""
+        """Yield the topic's records past a position, in batches, for ever."""
         async with aclosing(self._follow(topic, after)) as batches:
             async for batch in batches:
                 yield [await self._whole(record) for record in batch]
 
     async def read(self, topic: str, after: int = 0) -> AsyncGenerator[Record]:
-        """The topic's records past a position, up to the present."""
+        """Yield the topic's records past a position, up to the present."""
         if (end := await self.end(topic)) <= after:
             return
         async with aclosing(self.follow(topic, after)) as batches:
@@ -119,50 +116,27 @@ class Log(ABC):
                     return
 
     async def end(self, topic: str) -> int:
-        return record.position if (record := await self._last(topic)) else 0
+        return record.position if (record := await self.last_raw(topic)) else 0
 
     async def last(self, topic: str) -> Record | None:
-        return await self._whole(record) if (record := await self._last(topic)) else None
+        return await self._whole(record) if (record := await self.last_raw(topic)) else None
 
     async def at(self, position: int) -> Record:
         return await self._whole(await self._at(position))
 
-    def put_blob(self, data: bytes) -> str:
-        name = blob_id(data)
-        if name not in self._blobs:
-            for part, start in enumerate(range(0, len(data) + 1, RECORD_BYTES)):  # the last part is never full
-                self._enqueue(f"blob.{name}.{part}", data[start : start + RECORD_BYTES], None)
-            self._cache(name, data)
-        return name
+    async def require_space(self, size: int) -> None:  # noqa: B027
+        """Raise NoSpace if so many more bytes would take more than this team's share of a server."""
 
-    async def get_blob(self, name: str) -> bytes:
-        if (data := self._blobs.get(name)) is not None:
-            return data
-        await self.flush()  # it may be our own, and too large for the cache
-        parts: list[bytes] = []
-        while record := await self._last(f"blob.{name}.{len(parts)}"):
-            parts.append(record.data)
-            if len(record.data) < RECORD_BYTES:
-                break
-        if blob_id(data := b"".join(parts)) != name:
-            raise TeamError(f"The team's log is damaged: blob {name[:12]} is missing or altered. Restore a backup.")
-        self._cache(name, data)
-        return data
-
-    def _cache(self, name: str, data: bytes) -> None:
-        if name not in self._blobs:
-            self._blobs[name] = data
-            self._blob_bytes += len(data)
-        while self._blob_bytes > _CACHE_BYTES:
-            self._blob_bytes -= len(self._blobs.pop(next(iter(self._blobs))))
+    async def complete_copy(self) -> None:  # noqa: B027
+        """Return once team.db holds all that the log does, if the log keeps a copy there."""
 
     def _shrink(self, data: bytes) -> bytes:
-        fits = len(data) <= RECORD_BYTES and not data.startswith(_IN_BLOB)
-        return data if fits else _IN_BLOB + self.put_blob(data).encode()
+        fits = len(data) <= RECORD_BYTES and not data.startswith(POINTER)
+        return data if fits else POINTER + self.blobs.put(data).encode()
 
     async def _whole(self, record: Record) -> Record:
-        if record.data.startswith(_IN_BLOB):
-            return record._replace(data=await self.get_blob(record.data.removeprefix(_IN_BLOB).decode()))
+        if record.data.startswith(POINTER):
+            return record._replace(data=await self.blobs.get(record.data.removeprefix(POINTER).decode()))
         return record
 
     def _enqueue(self, topic: str, data: bytes, stored: asyncio.Future[int] | None) -> None:
@@ -172,7 +146,7 @@ class Log(ABC):
         self._write_soon()
 
     def _give_up(self, batch: list[Pending], error: BaseException) -> None:
-        """Refuse all later writes too: one of them might name a blob that was lost here."""
+        """Fail a batch, and all later writes too, since one of them might name a blob that was lost here."""
         self._failure = error
         for pending in batch + self._queue:
             if pending.stored and not pending.stored.done():

@@ -16,7 +16,8 @@ from jiuwen_teammate.agent.steps import History, ToolInterrupted, ToolResultStep
 from jiuwen_teammate.agent.tool import Final, Tool, TryAgain, describe_failure
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.budget import BudgetSpent
-from jiuwen_teammate.models.messages import ModelResponse, fix_surrogates, text_parts
+from jiuwen_teammate.models.messages import ModelResponse, text_parts
+from jiuwen_teammate.text.unicode import fix_surrogates
 from jiuwen_teammate.workspace.paths import FileRefused
 
 MAX_RESULT_TOKENS = 8000

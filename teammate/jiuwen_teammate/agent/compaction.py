@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from jiuwen_bus.log.log import blob_id
+from jiuwen_bus.log.blobs import blob_id
 from jiuwen_teammate.agent.steps import CompactionStep, InputStep
 from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.models.errors import RequestFailed
@@ -18,7 +18,7 @@ def truncate_with_pointer(work: Work, text: str, tokens: int) -> str:
     start = head(text, tokens)
     if len(start) == len(text):
         return text
-    work.live.log.put_blob(data := text.encode())
+    work.live.log.blobs.put(data := text.encode())
     work.history.has_cut_text = True
     return start + read_on(f"{STORED}{blob_id(data)}", len(start), len(text))
 

@@ -1,11 +1,11 @@
 """The one agent loop: read the inbox, call the model, record the reply, run its calls, record their results."""
 
 import asyncio
-import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from jiuwen_bus.types import TextDelta
 from jiuwen_teammate.agent.calls import idempotency_key_of, run_calls
 from jiuwen_teammate.agent.compaction import compact, truncate_with_pointer
 from jiuwen_teammate.agent.loop_detector import AgentStuck, LoopDetector
@@ -87,8 +87,8 @@ async def _ask(agent: Agent) -> ModelResponse:
     fixed = count_tokens(history.system) + sum(tool.tokens for tool in agent.tools)
 
     def show(text: str) -> None:
-        delta = {"member": work.member, "task": work.task and work.task.id, "text": text, "step": len(history.steps)}
-        work.live.log.signal(json.dumps(delta).encode())
+        task = work.task.id if work.task else None
+        work.live.log.signal(TextDelta(work.member, task, len(history.steps), text).encode())
 
     minutes = work.board.setup.limits.step_minutes
     try:

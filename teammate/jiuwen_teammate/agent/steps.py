@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from jiuwen_bus.format import unreadable
-from jiuwen_bus.log.log import Log, Record
+from jiuwen_bus.log.log import Log
+from jiuwen_bus.log.records import Record
 from jiuwen_bus.types import Value
 from jiuwen_teammate.models.messages import (
     Message,
@@ -22,6 +23,8 @@ from jiuwen_teammate.models.messages import (
     text_parts,
 )
 from jiuwen_teammate.text.tokens import count_tokens
+
+STEPS = "steps"
 
 # Why a step was added, for code that counts such steps. Nothing may depend on a step's wording.
 Reason = Literal["from_user", "nudge", "reminder", "citation_check", "skipped", "crashed"]
@@ -118,7 +121,17 @@ def _records() -> TypeAdapter[StepRecord]:
 
 def steps_topic(round: int, agent: str, attempt: int = 0) -> str:
     """Return the topic of an agent's steps. The agent's name is hashed, since a topic must be ASCII."""
-    return f"steps.{round}.{hashlib.sha256(agent.encode()).hexdigest()[:16]}.{attempt}"
+    return f"{STEPS}.{round}.{agent_key(agent)}.{attempt}"
+
+
+def agent_key(agent: str) -> str:
+    return hashlib.sha256(agent.encode()).hexdigest()[:16]
+
+
+def split_steps_topic(topic: str) -> tuple[int, str]:
+    """Return the round and the agent's key of a topic of steps."""
+    _, round, key, _ = topic.split(".")
+    return int(round), key
 
 
 def read_step(record: Record) -> StepRecord:
@@ -168,7 +181,7 @@ class History:
             if record.claim != self._after:
                 self._count_crashes()
             if isinstance(record.step, InputStep) and record.step.system:
-                self.system = (await self.log.get_blob(record.step.system)).decode()
+                self.system = (await self.log.blobs.get(record.step.system)).decode()
             self._take(record.step)
             self._after, self.has_cut_text = record.claim, record.has_cut_text
         self._count_crashes()
@@ -184,7 +197,7 @@ class History:
 
     def begin(self, system: str, briefing: str, heard: int = 0, read: dict[str, int] | None = None) -> None:
         self.system = system
-        blob = self.log.put_blob(system.encode())
+        blob = self.log.blobs.put(system.encode())
         self.add(InputStep(parts=text_parts(briefing), system=blob, heard=heard, read=read or {}))
 
     def tell(self, text: str, *, heard: int | None = None, error: bool = False, reason: Reason | None = None) -> None:

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from jiuwen_bus.phrases import Voice
 from jiuwen_teammate.citations.prose import narrow
 
 UNVERIFIED = re.compile(r"[\[【［](?:unverified|未核实)[\]】］]", re.I)
@@ -35,7 +36,7 @@ class Marker(NamedTuple):
 
 def unverified_mark(chinese: bool) -> str:
     """Return the mark for a claim that failed its check. It is not in the catalog, since UNVERIFIED reads it back."""
-    return "[未核实]" if chinese else "[unverified]"
+    return Voice("zh" if chinese else "en")("report_marks.unverified")
 
 
 def find_markers(prose: str) -> list[Marker]:

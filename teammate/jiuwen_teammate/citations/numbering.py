@@ -75,7 +75,7 @@ def number(text: str, ledger: Mapping[int, Evidence], chinese: bool) -> str:
     if not numbers:
         return body
     entries = "\n".join(_entry(n, id, ledger[id]) for id, n in numbers.items())
-    heading = "参考资料" if chinese else "References"  # not in the catalog, since _OUR_LIST reads it back
+    heading = Voice("zh" if chinese else "en")("report_marks.references")
     return f"{_closed(body)}\n\n## {heading}\n\n{entries}{_last_newline(text)}"
 
 

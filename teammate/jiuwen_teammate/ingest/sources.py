@@ -1,15 +1,18 @@
 """Bringing the files, folders and addresses that the user names into the library."""
 
-import json
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.events import SourcesIndexed
+from jiuwen_bus.log.blobs import NoSpace
+from jiuwen_bus.phrases import as_phrase, phrase
+from jiuwen_bus.types import SYSTEM
 from jiuwen_teammate.concurrency import in_thread
 from jiuwen_teammate.ingest.documents import ENDINGS, MAX_MB, first_few, is_clutter, is_short_text, read_document
 from jiuwen_teammate.isolation import OverLimit, run_isolated
@@ -26,16 +29,21 @@ READ_MEMORY_MB, MAX_READ_MEMORY_MB = 1024, 4096
 Progress = Callable[[int, int], None]  # documents read, and to read
 
 
+class Content(NamedTuple):
+    data: bytes
+    passages: list[Passage]
+
+
 def _is_address(source: str) -> bool:
     return source.lower().startswith(("http://", "https://"))
 
 
 def name_sources(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
-    """The sources as the team will remember them. Raises for one that does not exist."""
+    """Return the sources as the team will remember them. Raise UsageError for one that does not exist."""
     names = []
     for source in (os.fspath(source) for source in sources):
         if not _is_address(source) and not (source and Path(source).expanduser().exists()):
-            raise UsageError(f"The source `{source}` does not exist.")
+            raise UsageError("sources.missing", source=source)
         names.append(source if _is_address(source) else str(Path(source).expanduser().resolve()))
     return names
 
@@ -49,44 +57,48 @@ async def refresh_sources(library: Library, added: Sequence[str], web: WebSettin
         return
     old = await library.manifest()
     manifest, files = await in_thread(partial(_survey, roots, old))
-    changed = [origin for origin, source in manifest.items() if not source.document]
-    for count, origin in enumerate(changed):
-        progress(count, len(changed))
+    unread = [origin for origin, source in manifest.items() if not source.document]
+    for count, origin in enumerate(unread):
+        progress(count, len(unread))
         try:
-            passages = await (_read_file(files[origin]) if origin in files else _download(origin, web))
-        except (Unreadable, WebError, UsageError) as error:
-            logger.warning("Skipped %s: %s", origin, error)
-            manifest[origin] = manifest[origin]._replace(fault=str(error))
+            content = await (_read_file(files[origin]) if origin in files else _download(origin, web))
+            document = await library.store(content.passages)
+        except (Unreadable, WebError, UsageError, NoSpace) as error:
+            logger.warning(phrase("sources.skipped", origin=origin, cause=error))
+            manifest[origin] = manifest[origin]._replace(fault=error.phrase)
         else:
-            manifest[origin] = manifest[origin]._replace(document=(document := library.store(passages)))
-            await library.index(document, passages)
-    progress(len(changed), len(changed))
+            original = await library.keep_original(
+                origin, content.data, old[origin].original if origin in old else None
+            )
+            manifest[origin] = manifest[origin]._replace(document=document, original=original)
+            await library.index(document, content.passages)
+    progress(len(unread), len(unread))
+    for origin in files.keys() - set(unread):  # format 1 kept no originals
+        if not manifest[origin].original:
+            with suppress(Unreadable):
+                original = await library.keep_original(origin, await in_thread(partial(_load, files[origin])))
+                manifest[origin] = manifest[origin]._replace(original=original)
     if added and not any(source.document for source in manifest.values()):
-        raise UsageError(f"Nothing in {', '.join(added)} could be read. Sources may be: {' '.join(sorted(ENDINGS))}")
+        raise UsageError("sources.none_readable", sources=list(added), endings=sorted(ENDINGS))
     if manifest != old or roots != known:
-        await _record(library, roots, manifest)
+        await library.record(roots, manifest, SYSTEM)
 
 
-async def forget_source(library: Library, source: str) -> None:
-    """Passages that were cited stay in the ledger."""
-    live, root = library.live, source if _is_address(source) else str(Path(source).expanduser().resolve())
-    known = live.board.sources.paths if live.board.sources else []
-    if root not in known and (line := (await library.manifest()).get(source)):
-        raise UsageError(f"`{source}` came with the source {line.root}. Forget that, or take the file out of it.")
+async def forget_source(library: Library, source: str, actor: str) -> None:
+    """Take a source out. Passages that were cited stay in the ledger."""
+    board, manifest = library.live.board, await library.manifest()
+    root = source if _is_address(source) else str(Path(source).expanduser().resolve())
+    known = board.sources.paths if board.sources else []
+    if root not in known and source in manifest:
+        raise UsageError("sources.part_of", source=source, root=manifest[source].root)
     if root not in known:
-        raise UsageError(f"`{source}` is not one of the team's sources: {', '.join(known) or 'it has none'}.")
-    manifest = {origin: line for origin, line in (await library.manifest()).items() if line.root != root}
-    await _record(library, [other for other in known if other != root], manifest)
-
-
-async def _record(library: Library, roots: list[str], manifest: Manifest) -> None:
-    await library.live.commit(
-        SourcesIndexed(paths=roots, manifest=library.live.log.put_blob(json.dumps(manifest).encode()))
-    )
+        raise UsageError("sources.unknown", source=source, known=known or phrase("sources.has_none"))
+    kept = {origin: line for origin, line in manifest.items() if line.root != root}
+    await library.record([other for other in known if other != root], kept, actor)
 
 
 def _survey(roots: list[str], old: Manifest) -> tuple[Manifest, dict[str, Path]]:
-    """The manifest as it should be, with no document where one has yet to be read."""
+    """Return the manifest as it should be, with no document where one has yet to be read."""
     manifest: Manifest = {}
     files: dict[str, Path] = {}
     taken: set[Path] = set()
@@ -94,7 +106,7 @@ def _survey(roots: list[str], old: Manifest) -> tuple[Manifest, dict[str, Path]]
         if _is_address(root):
             manifest[root] = old[root] if root in old and old[root].document else Source(root, "", None)
         elif not Path(root).exists():
-            logger.warning("The source %s is not there now, so the team's last copy of it is used.", root)
+            logger.warning(phrase("sources.away", root=root))
             manifest |= {origin: source for origin, source in old.items() if source.root == root and source.document}
         for path in () if _is_address(root) else _files_in(Path(root)):
             if path in taken:
@@ -107,7 +119,7 @@ def _survey(roots: list[str], old: Manifest) -> tuple[Manifest, dict[str, Path]]
             unchanged = origin in old and old[origin].document and old[origin][:2] == source[:2]
             manifest[origin], files[origin] = old[origin] if unchanged else source, path
             if len(files) > MAX_FILES:
-                raise UsageError(f"The sources hold more than {MAX_FILES:,} files. Name smaller folders.")
+                raise UsageError("sources.too_many", limit=MAX_FILES)
     return manifest, files
 
 
@@ -126,11 +138,12 @@ def _files_in(root: Path) -> Iterator[Path]:
             else:
                 unknown.append(path.name)
     if unknown:
-        logger.warning("Skipped %s in %s: the format is not supported.", first_few(unknown), root.name)
+        logger.warning(phrase("sources.unsupported", names=first_few(unknown), folder=root.name))
 
 
-async def _read_file(path: Path) -> list[Passage]:
-    return await _read(path.name, await in_thread(partial(_load, path)))
+async def _read_file(path: Path) -> Content:
+    data = await in_thread(partial(_load, path))
+    return Content(data, await _read(path.name, data))
 
 
 def _load(path: Path) -> bytes:
@@ -138,7 +151,7 @@ def _load(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_MB * 2**20 + 1)
     except OSError as error:
-        raise Unreadable(error.strerror) from error
+        raise Unreadable(as_phrase(error.strerror)) from error
 
 
 async def _read(name: str, data: bytes) -> list[Passage]:
@@ -151,19 +164,19 @@ async def _read(name: str, data: bytes) -> list[Passage]:
     try:
         return await run_isolated(read_document, name, data, seconds=seconds, memory_mb=memory_mb)
     except OverLimit as cause:
-        raise Unreadable(str(cause)) from None
+        raise Unreadable(cause.phrase) from None
 
 
-async def _download(address: str, web: WebSettings) -> list[Passage]:
-    """The user named this address, so its host is allowed wherever it is."""
+async def _download(address: str, web: WebSettings) -> Content:
+    """Read a page that the user has named, whose host is therefore allowed wherever it is."""
     named = web.model_copy(update={"allow_hosts": (*web.allow_hosts, urlsplit(address).hostname or "")})
     return (await read_page(address, named))[1]
 
 
-async def read_page(address: str, web: WebSettings) -> tuple[str, list[Passage]]:
-    """A page's final address, and its passages."""
+async def read_page(address: str, web: WebSettings) -> tuple[str, Content]:
+    """Return a page's final address, and its content."""
     from jiuwen_teammate.retrieval.web.fetch import fetch
 
     page = await fetch(address, web)
-    passages = await _read(page.name, page.data)
-    return page.url, [passage._replace(locator=passage.locator or page.title) for passage in passages]
+    passages = [each._replace(locator=each.locator or page.title) for each in await _read(page.name, page.data)]
+    return page.url, Content(page.data, passages)

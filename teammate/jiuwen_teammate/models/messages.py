@@ -10,6 +10,7 @@ from pydantic import Field
 from jiuwen_bus.events import new_id
 from jiuwen_bus.types import Usage, Value
 from jiuwen_teammate.models.receipt import Receipt
+from jiuwen_teammate.text.unicode import fix_surrogates
 
 Json = dict[str, Any]
 
@@ -43,11 +44,6 @@ def _object_in(text: str) -> str | None:
     except (ValueError, RecursionError):
         return None
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else None
-
-
-def fix_surrogates(text: str) -> str:
-    """Join the halves of a character that a stream split, and replace a half that stands alone."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class ModelResponse(Value):

@@ -14,10 +14,10 @@ from jiuwen_teammate.agent.work import Work
 from jiuwen_teammate.citations.numbering import unnumber
 from jiuwen_teammate.citations.verification import is_prose, trust_urls
 from jiuwen_teammate.isolation import OverLimit, run_isolated
-from jiuwen_teammate.models.messages import fix_surrogates
 from jiuwen_teammate.text.decoding import plain_lines
 from jiuwen_teammate.text.line_search import matching_lines
 from jiuwen_teammate.text.tokens import head
+from jiuwen_teammate.text.unicode import fix_surrogates
 from jiuwen_teammate.tools.registry import Role, builtin
 from jiuwen_teammate.workspace.files import Change
 from jiuwen_teammate.workspace.paths import TEAM_MEMORY, FileRefused, display_path, locate, member_dir
@@ -103,7 +103,7 @@ async def read_file(work: Work, path: str, offset: int = 0) -> str:
     """Read a text file."""
     if re.fullmatch(f"{STORED}[0-9a-f]{{64}}", path):
         try:
-            text = (await work.live.log.get_blob(path.removeprefix(STORED))).decode(errors="replace")
+            text = (await work.live.log.blobs.get(path.removeprefix(STORED))).decode(errors="replace")
         except TeamError:
             raise TryAgain("Nothing is stored under that name. Copy it exactly.") from None
     elif version := await work.files.latest(locate(path, work.member)):

@@ -290,7 +290,7 @@ def _variable(name: str) -> str:
 def _keep_picture(work: Work, image: "types.ImageContent") -> None:
     """Store a picture with the call's step. One that is not Base64 is left out, and the call still counts as done."""
     with suppress(ValueError):
-        blob = work.live.log.put_blob(base64.b64decode(image.data))
+        blob = work.live.log.blobs.put(base64.b64decode(image.data))
         work.pictures.append(PicturePart(blob=blob, media_type=image.mime_type))
 
 

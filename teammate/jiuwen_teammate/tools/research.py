@@ -7,6 +7,7 @@ from functools import partial
 from jiuwen_bus.board.state import Version
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import PageFetched
+from jiuwen_bus.log.blobs import NoSpace
 from jiuwen_bus.types import PassageRef
 from jiuwen_teammate.agent.tool import TryAgain
 from jiuwen_teammate.agent.work import Work
@@ -51,7 +52,7 @@ async def search(work: Work, query: str) -> str:
 
         try:
             for hit in await search_web(query, work.runtime.web, HITS):
-                document = library.store([Passage(hit.title, hit.snippet or hit.title)])
+                document = await library.store([Passage(hit.title, hit.snippet or hit.title)])
                 refs.append(PassageRef(origin=hit.url, document=document, number=0))
         except (WebError, UsageError) as error:
             trouble = f"\n\nThe web search failed: {error}"
@@ -66,16 +67,23 @@ async def fetch(work: Work, url: str, query: str = "") -> str:
     async with library.fetching.setdefault(url, asyncio.Lock()):
         if url not in work.board.pages:
             try:
-                origin, passages = await read_page(url, work.runtime.web)
-            except (WebError, Unreadable, UsageError) as error:
+                origin, content = await read_page(url, work.runtime.web)
+                document = await library.store(content.passages)
+            except (WebError, Unreadable, UsageError, NoSpace) as error:
                 raise TryAgain(f"Cannot read {url}: {error}") from None
-            await work.live.commit(PageFetched(url=url, origin=origin, document=library.store(passages)))
-    origin, document = work.board.pages[url]
-    passages = await library.passages(document)
+            original = await library.keep_original(origin, content.data)
+            await work.live.commit(
+                PageFetched(actor=work.member, url=url, origin=origin, document=document, original=original)
+            )
+    page = work.board.pages[url]
+    passages = await library.passages(page.document)
     query = query or (f"{work.task.spec.title}\n{work.task.spec.description}" if work.task else work.round.goal)
     chosen = list(dict.fromkeys([*best(passages, query, HITS), *range(min(HITS, len(passages)))]))[:HITS]
-    shown = await _show(work, [PassageRef(origin=origin, document=document, number=number) for number in chosen])
-    return shown + (f"\n\n(It has {len(passages)} passages. Another `query` finds others.)" * (len(passages) > HITS))
+    refs = [PassageRef(origin=page.origin, document=page.document, number=n, original=page.original) for n in chosen]
+    shown = await _show(work, refs)
+    if len(passages) > HITS:
+        shown += f"\n\n(It has {len(passages)} passages. Another `query` finds others.)"
+    return shown
 
 
 @builtin(roles=("teammate",))

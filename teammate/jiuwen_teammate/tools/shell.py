@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jiuwen_bus.board.state import Version
-from jiuwen_bus.phrases import phrase
+from jiuwen_bus.phrases import Phrase, phrase
 from jiuwen_bus.types import USER, name_key
 from jiuwen_teammate.agent.tool import Approver, Tool, TryAgain
 from jiuwen_teammate.agent.toolbox import SHELL
@@ -31,7 +31,7 @@ class Shell:
     memory_mb: int
     approval: Approver | None = None
     scopes: frozenset[str] = frozenset()
-    fault: str | None = field(default=None, init=False)  # why there is no sandbox
+    fault: Phrase | None = field(default=None, init=False)  # why there is no sandbox
     _tool: Tool | None = field(default=None, init=False)
 
     async def tools(self) -> Sequence[Tool]:

@@ -2,34 +2,41 @@
 
 import asyncio
 import hashlib
+import logging
+import math
 import os
 import stat
-import threading
-from collections.abc import Iterator
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import AsyncFileLock, Timeout
 from pydantic_core import from_json, to_json
 
 from jiuwen_bus.board.board import file_key
 from jiuwen_bus.connect import DATABASE
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Event, FileWritten
-from jiuwen_bus.log.log import blob_id
+from jiuwen_bus.log.blobs import NoSpace, blob_id
 from jiuwen_bus.log.sqlite.database import Unwritable
-from jiuwen_bus.types import USER
-from jiuwen_teammate.concurrency import first_of, in_thread
+from jiuwen_bus.phrases import phrase
+from jiuwen_bus.types import SYSTEM, USER
+from jiuwen_teammate.concurrency import first_of
 from jiuwen_teammate.workspace.files import Files
 from jiuwen_teammate.workspace.paths import MEMBERS, ROOTS, SHARED, FileRefused, display_path, is_versioned
 from jiuwen_teammate.workspace.template import TEMPLATE, lay_out_member, template_file
+from jiuwen_teammate.workspace.watcher import watch_folder
+
+logger = logging.getLogger("jiuwen_team")
 
 Stamp = tuple[int, int, int] | None  # inode, size, times of change; None: no file
 _FOREIGN = (-1, -1, -1)  # a link, a folder or a file past the limit: neither read nor replaced
 _LASTING = (SHARED, MEMBERS)
 _PLACING_DELAY = 0.02  # seconds; the writer's next request goes out first, and files are placed in batches
-_WATCHERS = threading.Semaphore(16)  # each costs threads; further teams of one process are scanned instead
+_QUIET_SECONDS, _LONGEST_QUIET_SECONDS = 1, 15
+_REVISIT_SECONDS = 0.5
 
 
 class Placed(NamedTuple):
@@ -41,7 +48,7 @@ class Placed(NamedTuple):
 
 
 def _stamp_of(found: os.stat_result) -> Stamp:
-    """Both times count: a program can set the one of modification back, and on Windows the other never changes."""
+    """Use both times, since a program can set the modification time back, and on Windows the other never changes."""
     return found.st_ino, found.st_size, found.st_ctime_ns + found.st_mtime_ns
 
 
@@ -54,15 +61,17 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 class Checkout:
-    def __init__(self, root: Path, files: Files, most_mb: float) -> None:
-        self.root, self._most_bytes = root, most_mb * 1e6
+    def __init__(self, root: Path, files: Files, max_mb: float) -> None:
+        self.root, self._max_bytes = root, max_mb * 1e6
         self._root_name = str(root)
         self._files, self._live = files, files.live
         self._notes = root / ".run" / "checkout.json"
         self._notes.parent.mkdir(exist_ok=True)
-        self._lock = FileLock(root / ".run" / "checkout.lock", timeout=30, thread_local=False)
+        self._lock = AsyncFileLock(root / ".run" / "checkout.lock", timeout=30, run_in_executor=False)
         self._turn = asyncio.Lock()
         self._behind: dict[str, None] = {}
+        self._unsettled: set[str] = set()  # files that were being written when they were last looked at
+        self._refused: dict[str, Stamp] = {}  # files that the server had no space for
         self._news = asyncio.Event()
         self._placed: dict[str, Placed] = {}
         self._database = _identity(root / DATABASE)
@@ -89,51 +98,21 @@ class Checkout:
             await self.flush()
 
     async def watch(self) -> None:
-        """Take a person's edits in as they are made, for ever."""
-        await asyncio.sleep(1)  # a short round is over by then, and the scan at its end does the job
-        while True:
-            await self.scan()
-            if _WATCHERS.acquire(blocking=False):
-                try:
-                    with suppress(OSError, RuntimeError):  # the system has no watches left
-                        await self._take_changes_in()
-                finally:
-                    _WATCHERS.release()
-            await asyncio.sleep(5)
+        """Take a person's edits in as they are made, for ever. A file that is still being written is waited for."""
 
-    async def _take_changes_in(self) -> None:
-        from watchfiles import watch
+        async def take_in(folders: set[str]) -> None:
+            for folder in folders:
+                await self.scan(folder, patient=True)
 
-        links = [path.resolve() for path in (self.root / MEMBERS).glob("*") if path.is_symlink()]
-        folders = [path for path in (*(self.root / name for name in ROOTS), *links) if path.is_dir()]
-        stop, changed, news = threading.Event(), {""}, asyncio.Event()
-        loop = asyncio.get_running_loop()
-
-        def note(tops: set[str]) -> None:
-            changed.update(tops)
-            news.set()
-
-        def listen() -> None:
-            batches = watch(
-                *folders, watch_filter=None, debounce=500, stop_event=stop, rust_timeout=500, yield_on_timeout=True
-            )
-            for count, changes in enumerate(batches):
-                paths = [Path(name) for _, name in changes]
-                tops = {p.relative_to(self.root).as_posix() if p.is_relative_to(self.root) else MEMBERS for p in paths}
-                if tops or not count:  # the first batch shows that the watch is on: a scan finds what came before it
-                    loop.call_soon_threadsafe(note, tops if count else {""})
-
-        async def take_in() -> None:
+        async def revisit() -> None:
             while True:
-                await news.wait()
-                news.clear()
-                while changed:
-                    await self.scan(changed.pop())
+                await asyncio.sleep(_REVISIT_SECONDS)
+                paths, self._unsettled = self._unsettled, set()
+                for path in paths:
+                    await self.take_in(path, patient=True)
 
-        try:
-            await first_of(in_thread(listen), take_in())
-        finally:
-            stop.set()
+        await asyncio.sleep(1)  # a short round is over by then, and the scan at its end does the job
+        await first_of(watch_folder(self.root, take_in), revisit())
 
     async def flush(self) -> None:
         while self._behind:
@@ -145,14 +124,15 @@ class Checkout:
             (draft := self._notes.with_suffix(f".{os.getpid()}")).write_bytes(to_json(self._placed))
             draft.replace(self._notes)
 
-    async def scan(self, folder: str = "") -> None:
+    async def scan(self, folder: str = "", *, patient: bool = False) -> None:
+        """Make the disk and the log agree on all files below a folder."""
         for top in [folder] if folder else ROOTS:
             if all(map(is_versioned, top.split("/"))):
                 found = {file_key(path): (path, stamp) for path, stamp in self._walk(top)}
                 missing = [self._live.board.files[key].path for key in self._files.keys_below(top) - found.keys()]
                 changed = [path for key, (path, stamp) in found.items() if not self._agrees(key, stamp)]
                 for path in [*changed, *missing] if found or missing else [top]:
-                    await self.take_in(path)
+                    await self.take_in(path, patient=patient)
 
     def check_writable(self, path: str) -> None:
         if self._stamp(path) != _FOREIGN:
@@ -161,24 +141,51 @@ class Checkout:
             with suppress(OSError):
                 (self.root / path).rmdir()
         if self._stamp(path) == _FOREIGN:
-            raise FileRefused(f"{display_path(path)} is, or lies behind, a link, a folder or a file too large to keep.")
+            raise FileRefused("files.foreign", path=display_path(path))
 
     async def take_edit_in(self, path: str) -> None:
-        """A file that nobody has touched is left to be placed with the next batch."""
+        """Take in a person's edit of one file. A file that nobody has touched is placed with the next batch."""
         placed = self._placed.get(file_key(path)) or Placed()
         if self._stamp(self._files.spelling(path)) != placed.stamp:
             await self.take_in(path)
 
-    async def take_in(self, path: str) -> None:
-        """Make the disk and the log agree on one file."""
+    async def take_in(self, path: str, *, patient: bool = False) -> None:
+        """Make the disk and the log agree on one file, unless a program is still writing it."""
         while not self._agrees(file_key(path := self._files.spelling(path)), self._stamp(path)):
+            if await self._is_being_written(path, patient):
+                self._unsettled.add(path)
+                return
             async with self._turn:
                 try:
                     await self._settle(path)
                 except OSError as error:
                     raise Unwritable(
-                        f"Cannot use {self.root / path} ({error.strerror}). Mend that, then resume."
+                        "files.unusable", remedy="resume", path=self.root / path, cause=error.strerror
                     ) from error
+
+    async def _is_being_written(self, path: str, patient: bool) -> bool:
+        """Judge by how long the file has been left alone, so that a download becomes one version.
+
+        The watch can be patient, and waits the longer the larger the file is. Other callers need a person's edit now,
+        so they wait only for a large file, and for a second at most.
+        """
+        stamp, placed = self._stamp(path), self._placed.get(file_key(path)) or Placed()
+        if not stamp or stamp == placed.stamp:
+            return False
+        megabytes, idle = stamp[1] / 1e6, self._idle_seconds(path)
+        if patient:
+            return idle < min(_QUIET_SECONDS * (1 + megabytes), _LONGEST_QUIET_SECONDS)
+        if megabytes < 1 or idle >= _QUIET_SECONDS:
+            return False
+        await asyncio.sleep(_QUIET_SECONDS - idle)
+        return self._stamp(path) != stamp
+
+    def _idle_seconds(self, path: str) -> float:
+        with suppress(OSError):
+            found = (self.root / path).stat()
+            if (idle := time.time() - max(found.st_ctime, found.st_mtime)) >= 0:
+                return idle
+        return math.inf  # it is gone, or its times are by another clock
 
     def _agrees(self, key: str, stamp: Stamp) -> bool:
         placed = self._placed.get(key) or Placed()
@@ -198,10 +205,10 @@ class Checkout:
         elif found == placed.blob or await self._is_later_version(path, found, placed.position):
             data = await self._files.data(wanted) if wanted else None
             self._require_folder(path)
-            self._lock_for_now()
-            if self._stamp(path) == stamp:
-                self._replace(path, data)
-                self._placed[key] = Placed(wanted and wanted.blob, position, self._stamp(path))
+            async with self._locked():
+                if self._stamp(path) == stamp:
+                    self._replace(path, data)
+                    self._placed[key] = Placed(wanted and wanted.blob, position, self._stamp(path))
         else:
             with suppress(FileNotFoundError):
                 await self._import(path, stamp, position)
@@ -215,17 +222,29 @@ class Checkout:
         return False
 
     async def _import(self, path: str, stamp: Stamp, previous: int) -> None:
-        data = (self.root / path).read_bytes() if stamp else None
-        blob, key = None if data is None else self._live.log.put_blob(data), file_key(path)
+        data, key = (self.root / path).read_bytes() if stamp else None, file_key(path)
+        expects = {key: previous} | self._live.board.expect("pruned")
+        try:
+            blob = await self._files.store(path, data)
+        except NoSpace as refusal:
+            logger.warning(phrase("files.not_versioned", path=display_path(path), cause=refusal))
+            self._refused[path] = stamp
+            return
         self._require_folder(path)
         author = TEMPLATE if not previous and data and data == template_file(path) else USER
-        event = FileWritten(
-            expects={key: previous}, path=path, blob=blob, size=len(data or b""), author=author, previous=previous
+        written = FileWritten(
+            expects=expects,
+            actor=USER if author == USER else SYSTEM,
+            path=path,
+            blob=blob,
+            size=len(data or b""),
+            author=author,
+            previous=previous,
         )
-        await self._live.commit(event)
+        await self._live.commit(written)
 
     def _require_folder(self, path: str) -> None:
-        """A file that cannot be found is not deleted if its team's folder has moved, or a linked disk is away."""
+        """Raise if the team's folder has moved or a linked disk is away, so that no file counts as deleted."""
         parts = path.split("/")
         needed = [self.root / parts[0]] if parts[0] in _LASTING else []
         if parts[0] == MEMBERS and len(parts) > 2 and (self.root / MEMBERS / parts[1]).is_symlink():
@@ -234,10 +253,7 @@ class Checkout:
         if _identity(self.root / DATABASE) != self._database:
             missing = [self.root]
         if missing:
-            raise TeamError(
-                f"{missing[0]} has been moved or removed, or is a link that leads nowhere. No file is lost. "
-                "Put it back, or go to where the team is now, and resume."
-            )
+            raise TeamError("files.folder_moved", folder=missing[0])
 
     def _replace(self, path: str, data: bytes | None) -> None:
         target = self.root / path
@@ -256,14 +272,17 @@ class Checkout:
         if path == f"{MEMBERS}/{target.parent.name}/AGENT.md":
             lay_out_member(target.parent)
 
-    def _lock_for_now(self) -> None:
-        """Until the event loop next turns, so that a batch of files pays for the lock once."""
-        if not self._lock.is_locked:
-            try:
-                self._lock.acquire()
-            except Timeout as error:
-                raise TeamError(f"Another process keeps {self._lock.lock_file} locked. End it, then resume.") from error
-            asyncio.get_running_loop().call_soon(self._lock.release)
+    @asynccontextmanager
+    async def _locked(self) -> AsyncIterator[None]:
+        """Keep other processes from placing files meanwhile."""
+        try:
+            await self._lock.acquire()
+        except Timeout as error:
+            raise TeamError("log.locked", path=self._lock.lock_file) from error
+        try:
+            yield
+        finally:
+            await self._lock.release()
 
     def _hash(self, path: str) -> str | None:
         with suppress(FileNotFoundError), (self.root / path).open("rb") as file:
@@ -285,12 +304,12 @@ class Checkout:
                 return _FOREIGN
             if not (stat.S_ISDIR if depth < len(parts) else stat.S_ISREG)(found.st_mode):
                 return _FOREIGN
-        if found.st_size > self._most_bytes:
+        if found.st_size > self._max_bytes or self._refused.get(path) == _stamp_of(found):
             return _FOREIGN
         return _stamp_of(found)
 
     def _walk(self, folder: str) -> Iterator[tuple[str, Stamp]]:
-        """The stamps only tell which files need a closer look."""
+        """Yield the files below a folder. Their stamps only tell which need a closer look."""
         with suppress(OSError), os.scandir(f"{self._root_name}/{folder}") as entries:
             for entry in entries:
                 if is_versioned(entry.name) and entry.name.isprintable():

@@ -10,7 +10,7 @@ from jiuwen_bus.board.board import file_key
 from jiuwen_bus.board.live import LiveBoard, read_event
 from jiuwen_bus.board.state import HOLDING, TaskState, Version
 from jiuwen_bus.events import Event, FileWritten, new_id
-from jiuwen_bus.log.log import blob_id
+from jiuwen_bus.log.blobs import NoSpace, blob_id
 from jiuwen_bus.types import USER, Fence, name_key
 from jiuwen_teammate.text.decoding import Decoded, Unreadable, decode, detect, plain_text
 from jiuwen_teammate.workspace.paths import FileRefused, display_path, holds_keys
@@ -20,7 +20,7 @@ Change = Callable[[Version | None], Awaitable[bytes | None]]
 
 
 def _detected(data: bytes) -> Decoded:
-    """Memory and skills are read for every task, so the small ones are kept."""
+    """Decode a file. Memory and skills are read for every task, so the results for small files are cached."""
     return (_remembered if len(data) < 2_000_000 else detect)(data)
 
 
@@ -28,7 +28,7 @@ _remembered = lru_cache(maxsize=64)(detect)
 
 
 def _not_text(version: Version | None) -> FileRefused:
-    return FileRefused(f"{display_path(version.path) if version else 'It'} is not a text file.")
+    return FileRefused("files.not_text", path=display_path(version.path if version else ""))
 
 
 class Folder(Protocol):
@@ -64,7 +64,7 @@ class Files:
         self.live.stop_listening(self._notice)
 
     def version(self, path: str) -> Version | None:
-        """The latest version, unless the file does not exist."""
+        """Return the latest version, unless the file does not exist."""
         version = self.live.board.files.get(file_key(path))
         return version if version and version.blob else None
 
@@ -75,16 +75,16 @@ class Files:
         return set[str]().union(*(self._inside[each] for each in self._folders.get(file_key(folder), ())))
 
     async def latest(self, path: str) -> Version | None:
-        """Like `version`, but a person's edit of a moment ago counts."""
+        """Return the latest version, after taking in a person's edit of a moment ago."""
         if self.folder:
             await self.folder.take_edit_in(path)
         return self.version(path)
 
     async def data(self, version: Version | None) -> bytes:
-        return await self.live.log.get_blob(version.blob) if version and version.blob else b""
+        return await self.live.log.blobs.get(version.blob) if version and version.blob else b""
 
     async def text(self, version: Version | None) -> str:
-        """Raises FileRefused for a file that is not text."""
+        """Return a file's text. Raise FileRefused if it is not text."""
         data = await self.data(version)
         try:
             text = _detected(data).text
@@ -96,7 +96,7 @@ class Files:
         return plain_text(text)
 
     async def edited(self, change: Callable[[str], str], version: Version | None, *, convert: bool = False) -> bytes:
-        """A file's bytes once `change` is made to its text, which it is given with `\\n` as its line ends.
+        """Return a file's bytes once `change` is made to its text, which has `\\n` as its line ends.
 
         With `convert`, a file whose encoding cannot hold the new text becomes UTF-8.
         """
@@ -107,19 +107,17 @@ class Files:
         except UnicodeEncodeError as error:
             if convert:
                 return change(decode(data)).encode()
-            raise FileRefused(
-                f"{display_path(version.path) if version else 'It'} is saved as {encoding}, which cannot hold "
-                f"{error.object[error.start]!r}. Do without that character, or write the whole file anew as UTF-8."
-            ) from None
+            path, character = display_path(version.path if version else ""), repr(error.object[error.start])
+            raise FileRefused("files.cannot_encode", path=path, encoding=encoding, character=character) from None
         except (Unreadable, UnicodeDecodeError):
             raise _not_text(version) from None
 
     async def history(self, path: str) -> AsyncIterator[Version]:
-        """Every version, newest first."""
+        """Yield every version that has not been pruned, the newest first."""
         if not (latest := self.live.board.files.get(file_key(path))):
             return
         position, number = latest.position, latest.number
-        while position:
+        while number >= self.live.board.oldest_kept.get(file_key(path), 1):
             event = read_event(await self.live.log.at(position))
             assert isinstance(event, FileWritten)
             yield Version(event.path, event.blob, event.size, event.author, event.task, event.at, number, position)
@@ -143,20 +141,22 @@ class Files:
         while idempotency_key not in board.seen:
             self.live.require(fence or {})
             current = await self.latest(path)
-            expects = board.expect(key, "plan", *(f"task:{other.id}" for other in self._declarers(path))) | (
-                fence or {}
-            )
+            declarers = (f"task:{other.id}" for other in self._declarers(path))
+            expects = board.expect(key, "plan", "pruned", *declarers) | (fence or {})
             self._check(path, task)
             data = await change(current)
             if len(data or b"") > (most := board.setup.limits.file_mb) * 1e6:
-                raise FileRefused(
-                    f"{display_path(path)} would be larger than the limit of {most:g} MB (limits.file_mb)."
-                )
+                raise FileRefused("files.too_large", path=display_path(path), limit=most)
+            try:
+                blob = await self.store(path, data)
+            except NoSpace as refusal:
+                raise FileRefused(refusal.phrase) from None
             event = FileWritten(
+                actor=self.person if author == USER else author,
                 id=idempotency_key,
                 expects=expects,
                 path=self.spelling(path),
-                blob=None if data is None else self.live.log.put_blob(data),
+                blob=blob,
                 size=len(data or b""),
                 author=author,
                 previous=expects[key],
@@ -165,6 +165,11 @@ class Files:
             )
             if await self.live.commit(event):
                 return
+
+    async def store(self, path: str, data: bytes | None) -> str | None:
+        """Store the bytes of a file's next version, as their difference from the latest, and return their blob."""
+        latest = self.version(path)
+        return None if data is None else await self.live.log.blobs.store(data, like=latest.blob if latest else None)
 
     async def put(self, path: str, data: bytes | None, author: str, fence: Fence | None = None) -> None:
         """Make this the file's content, whatever it was."""
@@ -185,19 +190,17 @@ class Files:
 
     def _check(self, path: str, task: TaskState | None) -> None:
         if (holder := self.holder(path)) and holder is not task:
-            raise FileRefused(
-                f"{display_path(path)} is held by {holder.member} for task {holder.id}. Write to another file."
-            )
+            raise FileRefused("files.held", path=display_path(path), member=holder.member, task=holder.id)
         if self.keys_below(path) or "/" not in path:
-            raise FileRefused(f"{display_path(path)} is a folder. Name a file in it.")
+            raise FileRefused("files.is_folder", path=display_path(path))
         for folder in _folders_above(path):
             if self.version(folder):
-                raise FileRefused(f"{display_path(folder)} is a file, so it cannot hold {display_path(path)}.")
+                raise FileRefused("files.is_file", folder=display_path(folder), path=display_path(path))
         if self.folder:
             self.folder.check_writable(path)
 
     def spelling(self, path: str) -> str:
-        """A file keeps the letter case that it was first given."""
+        """Return a path in the letter case that its file was first given."""
         known = self.version(path)
         return known.path if known else path
 

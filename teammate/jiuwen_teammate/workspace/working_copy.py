@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from jiuwen_bus.board.state import Version
-from jiuwen_bus.log.log import blob_id
+from jiuwen_bus.log.blobs import blob_id
 from jiuwen_teammate.workspace.paths import FileRefused, is_versioned
 
 MAX_FILES = 200

@@ -8,6 +8,7 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
@@ -20,6 +21,8 @@ from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from jiuwen_bus.errors import TeamError, UsageError
 from jiuwen_bus.format import FORMAT, check_format
+from jiuwen_bus.log.blobs import NoSpace
+from jiuwen_bus.phrases import phrase
 from jiuwen_bus.urls import public_address, server_addresses
 
 T = TypeVar("T")
@@ -27,6 +30,8 @@ T = TypeVar("T")
 OUTAGE_TIMEOUT_S = 90  # seconds without a bus before a command gives up
 REQUEST_TIMEOUT_S = 2
 _STREAM = "JIUWEN_"
+_PROBE = "JIUWEN-SPACE-PROBE"
+_NO_STORAGE = {10005, 10023, 10047}
 _LASTING = {10023, 10028, 10047, 10054, 10077}  # out of memory or storage, a message too large, a failed store
 _NOT_ENABLED = {10039, 10076}
 _TOO_FEW_NODES = {10005, 10023}
@@ -49,8 +54,8 @@ def subject(team_id: str, topic: str) -> str:
     return f"jiuwen.{team_id}.log.{topic}"
 
 
-def _description(name: str) -> str:
-    return f"format {FORMAT}, team {name}"
+def _description(team: StoredTeam) -> str:
+    return f"format {team.format}, team {team.name}"
 
 
 def _credentials(addresses: list[str]) -> dict[str, Any]:
@@ -62,13 +67,13 @@ def _credentials(addresses: list[str]) -> dict[str, Any]:
             if certificate := os.environ.get("NATS_CERT"):
                 context.load_cert_chain(certificate, os.environ.get("NATS_KEY"))
         except OSError as error:
-            raise UsageError(f"Cannot load NATS_CA, NATS_CERT or NATS_KEY: {error}") from error
+            raise UsageError("bus.bad_certificate", cause=error) from error
         options["tls_hostname"] = urlsplit(addresses[0]).hostname if len(addresses) == 1 else None
     return options
 
 
 async def cancellable(request: Awaitable[T]) -> T:
-    """nats-py uses `asyncio.wait_for`, which in Python 3.11 drops a cancellation that comes together with the reply."""
+    """Await a request and keep its cancellation, which nats-py drops on Python 3.11 if it comes with the reply."""
     task = asyncio.current_task()
     assert task
     before = task.cancelling()
@@ -115,13 +120,11 @@ class NatsConnection:
         except (nats.errors.Error, OSError) as error:
             cause = errors[-1] if errors else error
             if any(_REFUSED.search(str(each)) for each in (*errors, error)):
-                raise UsageError(
-                    f"{address} refused the credentials. Set NATS_USER and NATS_PASSWORD, NATS_TOKEN or NATS_CREDS."
-                ) from error
-            raise TeamError(
-                f"Cannot reach the bus at {address} ({str(cause) or 'no answer'}). Is `nats-server -js` running there?"
-            ) from error
-        client.options["max_reconnect_attempts"] = -1  # a bus that was there is waited for; `insist` has the deadline
+                raise UsageError("bus.credentials_refused", bus=address) from error
+            raise TeamError("bus.unreachable", bus=address, cause=str(cause) or phrase("bus.no_answer")) from error
+        client.options[
+            "max_reconnect_attempts"
+        ] = -1  # a bus that was there is waited for; `with_retries` has the deadline
         connection = cls(client, address, reconnected)
         try:
             await connection._check_jetstream()
@@ -138,7 +141,7 @@ class NatsConnection:
         except APIError as error:
             alone = not self.client.discovered_servers and len(self.client.servers) == 1
             if error.err_code in _NOT_ENABLED or (error.err_code is None and alone):
-                raise UsageError(f"JetStream is off at {self.address}. Start the server with `-js`.") from error
+                raise UsageError("bus.no_jetstream", bus=self.address) from error
 
     async def with_retries(self, request: Callable[[], Awaitable[T]]) -> T:
         """Repeat a request through reconnects and elections."""
@@ -149,13 +152,13 @@ class NatsConnection:
             except NotFoundError:
                 raise
             except nats.errors.Error as error:
-                passing = not isinstance(error, APIError | nats.errors.MaxPayloadError) or (
+                is_transient = not isinstance(error, APIError | nats.errors.MaxPayloadError) or (
                     isinstance(error, ServiceUnavailableError) and error.err_code not in _LASTING
                 )
-                if not passing:
-                    raise TeamError(f"The bus at {self.address} refused a request: {error}") from error
+                if not is_transient:
+                    raise TeamError("bus.refused", bus=self.address, cause=str(error)) from error
                 if time.monotonic() > deadline or self.client.is_closed:
-                    raise TeamError(f"The bus at {self.address} is lost ({error}). Resume once it is back.") from error
+                    raise TeamError("bus.lost", bus=self.address, cause=str(error)) from error
             await asyncio.sleep(0.1)
 
     async def until_connected(self) -> None:
@@ -171,7 +174,7 @@ class NatsConnection:
             await self.with_retries(self.client.flush)
 
     async def teams(self) -> list[StoredTeam]:
-        """Of any format. By names first: a list of streams with their details waits for every node, dead ones too."""
+        """Return the teams of any format. Names are asked for first, since a detailed list waits for dead nodes too."""
         names: list[str] = []
         while page := await self.with_retries(partial(self._stream_names, len(names))):
             names += page
@@ -200,17 +203,19 @@ class NatsConnection:
         return stream
 
     async def end(self, team_id: str) -> int | None:
-        """The last position of a team's log, or None if it has no stream here."""
+        """Return the last position of a team's log, or None if it has no stream here."""
         if not (stream := await self._stream(team_id)):
             return None
-        check_format(self._known[team_id].format, f"Team {self._known[team_id].name} at {self.address}")
+        check_format(
+            self._known[team_id].format, phrase("bus.team_at", team=self._known[team_id].name, bus=self.address)
+        )
         return stream.state.last_seq
 
     async def create(self, team: StoredTeam) -> None:
-        """With three replicas, unless the server says that it is no cluster. Left alone, it would keep one."""
+        """Create a team's stream: with three replicas, unless the server says that it is no cluster."""
         config = api.StreamConfig(
             name=stream_name(team.id),
-            description=_description(team.name),
+            description=_description(team),
             subjects=[subject(team.id, ">")],
             storage=api.StorageType.FILE,
         )
@@ -222,7 +227,7 @@ class NatsConnection:
                 if error.err_code in _TOO_FEW_NODES and time.monotonic() < deadline:
                     raise nats.errors.TimeoutError from error  # a cluster that has just started
                 if error.err_code in _TOO_FEW_NODES:
-                    raise TeamError(f"A new team needs three nodes with room at {self.address}: {error}") from error
+                    raise TeamError("bus.too_few_nodes", bus=self.address, cause=str(error)) from error
                 if error.err_code != _NO_CLUSTER:
                     raise
                 await self.jetstream.add_stream(config, num_replicas=1)
@@ -231,10 +236,51 @@ class NatsConnection:
         await self.with_retries(add)
 
     async def rename(self, team_id: str, name: str) -> None:
-        if stream := await self._stream(team_id):
+        await self._describe(team_id, name=name)
+
+    async def raise_format(self, team_id: str) -> None:
+        """Mark a stream with this release's format before its first new record, so that older releases refuse it."""
+        if team_id not in self._known or self._known[team_id].format != str(FORMAT):
+            await self._describe(team_id, format=str(FORMAT))
+
+    async def _describe(self, team_id: str, **changes: str) -> None:
+        if (stream := await self._stream(team_id)) and (
+            team := self._known[team_id]._replace(**changes)
+        ) != self._known[team_id]:
+            check_format(self._known[team_id].format, team.name)
             await self.with_retries(
-                partial(self.jetstream.update_stream, stream.config, description=_description(name))
+                partial(self.jetstream.update_stream, stream.config, description=_description(team))
             )
+            self._known[team_id] = team
+
+    async def purge(self, team_id: str, topic: str, before: int) -> None:
+        await self.with_retries(
+            partial(self.jetstream.purge_stream, stream_name(team_id), before, subject(team_id, topic))
+        )
+
+    async def require_space(self, team_id: str, size: int) -> None:
+        """Raise NoSpace unless the server, with so many more bytes, keeps as much free as the team's stream then takes.
+
+        A server that is full refuses every team's writes. It tells its capacity to no client, but it refuses a stream
+        that reserves more, so an empty one is made and deleted. Without a clear answer, the write may go on.
+        """
+        if not (stream := await self._stream(team_id)):
+            return
+        replicas = stream.config.num_replicas or 1
+        used = (await self.with_retries(self.jetstream.account_info)).storage // replicas
+        probe = api.StreamConfig(name=_PROBE, max_bytes=used + stream.state.bytes + 2 * size, num_replicas=replicas)
+        try:
+            await self._delete_probe()  # a process may have died before it could
+            await cancellable(self.jetstream.add_stream(probe))
+        except nats.errors.Error as error:
+            if isinstance(error, APIError) and error.err_code in _NO_STORAGE:
+                raise NoSpace("bus.no_space", size=size / 1e6, bus=self.address) from error
+        finally:
+            await self._delete_probe()
+
+    async def _delete_probe(self) -> None:
+        with suppress(nats.errors.Error):
+            await cancellable(self.jetstream.delete_stream(_PROBE))
 
     async def delete(self, team_id: str) -> None:
         if await self.end(team_id) is not None:

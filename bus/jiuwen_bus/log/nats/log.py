@@ -1,6 +1,7 @@
 """The log as a NATS JetStream stream, shared by any number of machines."""
 
 import asyncio
+import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -13,15 +14,18 @@ from nats.js import api
 from nats.js.errors import NotFoundError
 
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.log.log import BOARD, Liveness, Log, Pending, Record
+from jiuwen_bus.log.log import Liveness, Log, Pending
 from jiuwen_bus.log.nats.connection import NatsConnection, cancellable, stream_name, subject
 from jiuwen_bus.log.nats.replication import holds, repair
+from jiuwen_bus.log.records import BOARD, DROPPED, Drops, Record
 from jiuwen_bus.log.sqlite.database import Database
 
 T = TypeVar("T")
 EVERYTHING = ">"
 _REFILL_SECONDS = 30
 _HEARTBEAT = 1.0
+_CHECKED_BYTES = 1024 * 1024
+_TOPICS_IN_A_RECORD = 3000
 _WINDOW = 64  # publishes in flight
 _WINDOW_BYTES = 1024 * 1024
 
@@ -39,13 +43,14 @@ class JetStreamLog(Log):
         self._copy: Database | None = None
         self._newest: Record | None = None  # of all that this process has read or written
         self._connections = self._client.stats["reconnects"]  # when the stream was last known to hold that
+        self._unchecked_bytes = 0  # written since the server was last asked for its space
         self._hears = False  # it has subscribed to the signals
         self._checking = asyncio.Lock()
         self._watcher = asyncio.create_task(self._check_each_connection())
 
     @classmethod
     async def open(cls, connection: NatsConnection, team_id: str) -> "JetStreamLog":
-        """The log takes the connection over, and closes it in the end."""
+        """Open a team's log. It takes the connection over, and closes it in the end."""
         log = cls(connection, team_id)
 
         async def answer(ping: Msg) -> None:
@@ -66,14 +71,14 @@ class JetStreamLog(Log):
         self._copy, self._copier = database, asyncio.create_task(copy())
 
     async def _check_each_connection(self) -> None:
-        """At once, so that the stream is refilled before a process that does not know of the loss writes to it."""
+        """Check the stream at each reconnect, so that it is refilled before a process unaware of a loss writes."""
         with suppress(TeamError):  # whoever uses the log next is told
             while await self.connection.reconnected.wait():
                 self.connection.reconnected.clear()
                 await self._check_history()
 
     async def _check_history(self) -> None:
-        """A server that lost power comes back without its last records, and would give their positions to others."""
+        """Restore what a server lost with its power, before it gives those positions to other records."""
         async with self._checking:
             while self._connections != (connections := self._client.stats["reconnects"]):
                 if self._failure:
@@ -98,10 +103,7 @@ class JetStreamLog(Log):
         raise self._rolled_back()
 
     def _rolled_back(self) -> TeamError:
-        return TeamError(
-            f"{self.connection.address} has lost the team's latest records. "
-            "Resume in the team's folder, which has a copy."
-        )
+        return TeamError("bus.rolled_back", bus=self.connection.address)
 
     async def _with_retries(self, request: Callable[[], Awaitable[T]]) -> T:
         """Repeat a request through reconnects, but never on a stream that has lost records."""
@@ -126,6 +128,26 @@ class JetStreamLog(Log):
                 if (await asyncio.wait([self._copier], timeout=0.002))[0]:
                     self._copier.result()
 
+    def topics(self, prefix: str) -> list[str]:
+        return self._copy.topics(prefix) if self._copy else []
+
+    async def require_space(self, size: int) -> None:
+        if self._unchecked_bytes + size >= _CHECKED_BYTES:
+            await self.flush()
+            await self.connection.require_space(self.team_id, size)
+            self._unchecked_bytes = -size
+
+    async def drop(self, drops: Drops) -> None:
+        """Purge the stream first, so that after a crash the copy still shows what is left to do."""
+        await self.append(DROPPED, b"{}")  # from here on, an earlier record that is missing is no damage
+        for topic, before in (items := list(drops.items())):
+            await self.connection.purge(self.team_id, topic, before)
+        for start in range(0, len(items), _TOPICS_IN_A_RECORD):
+            await self.append(DROPPED, json.dumps(dict(items[start : start + _TOPICS_IN_A_RECORD])).encode())
+        if self._copy:
+            await self.complete_copy()
+            self._copy.vacuum()
+
     def _write_soon(self) -> None:
         self._writer = self._writer or asyncio.create_task(self._write())
 
@@ -133,6 +155,7 @@ class JetStreamLog(Log):
         while self._queue:
             batch, self._queue = self._queue, []
             try:
+                await self.connection.raise_format(self.team_id)
                 await self._publish([pending for pending in batch if not pending.topic.startswith(BOARD)])
                 await self._publish([pending for pending in batch if pending.topic.startswith(BOARD)])
             except TeamError as error:
@@ -155,6 +178,7 @@ class JetStreamLog(Log):
         ack = await self._with_retries(publish)
         if ack.seq <= known:  # a cluster can lose records while our own node stays up
             raise self._rolled_back()
+        self._unchecked_bytes += len(pending.data)
         self._note(Record(ack.seq, pending.topic, pending.data))
         if pending.stored and not pending.stored.done():
             pending.stored.set_result(ack.seq)
@@ -173,7 +197,7 @@ class JetStreamLog(Log):
                     yield batch
 
     async def _subscribe(self, topic: str, after: int) -> tuple[Subscription, asyncio.Queue[Msg]]:
-        """Each try is a new consumer with a new inbox: a cluster may place one on a node that has just died."""
+        """Make a new consumer with a new inbox on each try, since a cluster may put one on a node that has died."""
         arrived: asyncio.Queue[Msg] = asyncio.Queue()
         subscription = await self._client.subscribe(self._client.new_inbox(), cb=arrived.put)
         config = api.ConsumerConfig(
@@ -201,7 +225,7 @@ class JetStreamLog(Log):
         try:
             subscription, arrived = await self._with_retries(partial(self._subscribe, topic, after))
         except NotFoundError:
-            raise TeamError(f"The team's stream is gone from {self.connection.address}.") from None
+            raise TeamError("bus.stream_gone", bus=self.connection.address) from None
         try:
             delivered, whole = 0, True
             while whole:
@@ -232,7 +256,7 @@ class JetStreamLog(Log):
     def _record(self, position: int | None, full_subject: str | None, data: bytes | None) -> Record:
         return self._note(Record(position or 0, (full_subject or "").split(".", 3)[3], data or b""))
 
-    async def _last(self, topic: str) -> Record | None:
+    async def last_raw(self, topic: str) -> Record | None:
         try:
             found = await self._with_retries(
                 partial(self.connection.jetstream.get_last_msg, self._stream, subject(self.team_id, topic))
@@ -245,7 +269,7 @@ class JetStreamLog(Log):
         try:
             found = await self._with_retries(partial(self.connection.jetstream.get_msg, self._stream, position))
         except NotFoundError:
-            raise TeamError(f"The team's log at {self.connection.address} lacks record {position}.") from None
+            raise TeamError("bus.lacks_record", bus=self.connection.address, position=position) from None
         return self._record(found.seq, found.subject, found.data)
 
     def signal(self, data: bytes) -> None:

@@ -1,40 +1,46 @@
 """Comparing team.db with the team's stream on NATS, and putting back what the stream lacks."""
 
 import logging
+from contextlib import suppress
 from functools import partial
 
 from nats.js.errors import NotFoundError
 
 from jiuwen_bus.errors import UsageError
-from jiuwen_bus.log.log import BOARD, Record
+from jiuwen_bus.format import FORMAT
 from jiuwen_bus.log.nats.connection import NatsConnection, StoredTeam, stream_name, subject
+from jiuwen_bus.log.records import BOARD, DROPPED, PRUNED, Record
 from jiuwen_bus.log.sqlite.database import Database
+from jiuwen_bus.phrases import phrase
 
 logger = logging.getLogger("jiuwen_team")
 
 
 class Diverged(UsageError):
     def __init__(self, database: Database, connection: NatsConnection) -> None:
-        super().__init__(
-            f"{database.path} and its log at {connection.address} have diverged. Neither was changed. "
-            "To go on from team.db: "
-            f"jiuwen-team move --team {database.path.parent.name} --bus {connection.address} --from-copy"
-        )
+        super().__init__("bus.diverged", path=database.path, bus=connection.address, team=database.path.parent.name)
 
 
 async def holds(connection: NatsConnection, team_id: str, record: Record) -> bool:
-    """Whether the team's stream has this very record at its position."""
-    try:
-        theirs = await connection.with_retries(
-            partial(connection.jetstream.get_msg, stream_name(team_id), record.position)
+    """Return whether the team's stream has this very record at its position, or one of the two has been pruned."""
+    stream, theirs = stream_name(team_id), None
+    with suppress(NotFoundError):
+        theirs = await connection.with_retries(partial(connection.jetstream.get_msg, stream, record.position))
+    if theirs and theirs.subject != subject(team_id, PRUNED):
+        is_same = (theirs.subject, theirs.data or b"") == (subject(team_id, record.topic), record.data)
+        return is_same or record.topic == PRUNED
+    if record.topic == PRUNED:
+        return True
+    with suppress(NotFoundError):
+        dropped = await connection.with_retries(
+            partial(connection.jetstream.get_last_msg, stream, subject(team_id, DROPPED))
         )
-    except NotFoundError:
-        return False
-    return (theirs.subject, theirs.data or b"") == (subject(team_id, record.topic), record.data)
+        return not record.topic.startswith(BOARD) and record.position < (dropped.seq or 0)
+    return False
 
 
 async def compare(database: Database, connection: NatsConnection, *, whole: bool = False) -> range:
-    """The positions that team.db has and the stream lacks. Raises Diverged if the two histories differ.
+    """Return the positions that team.db has and the stream lacks. Raises Diverged if the two histories differ.
 
     Events carry random ids, so comparing back to the last common event finds a fork. `whole` finds a hole too.
     """
@@ -54,7 +60,11 @@ async def refill(database: Database, connection: NatsConnection, *, whole: bool 
     """Give the stream all that team.db has and it lacks, and return how many records that was."""
     lacking = await compare(database, connection, whole=whole)
     if lacking.start == 1 and await connection.end(database.team_id) is None:
-        await connection.create(StoredTeam(database.team_id, database.path.parent.name))
+        await connection.create(StoredTeam(database.team_id, database.path.parent.name, str(database.format)))
+    if lacking and whole:  # the team is being moved here
+        await connection.require_space(database.team_id, database.size_from(lacking.start))
+    if lacking and database.format == FORMAT:
+        await connection.raise_format(database.team_id)
     for position, topic, data in map(database.at, lacking):
         # The message id makes a repeat harmless, ours or another process's: positions must stay as they are.
         headers = {"Nats-Msg-Id": str(position), "Nats-Expected-Last-Sequence": str(position - 1)}
@@ -67,7 +77,4 @@ async def refill(database: Database, connection: NatsConnection, *, whole: bool 
 async def repair(database: Database, connection: NatsConnection) -> None:
     """Refill a stream that should have been complete."""
     if count := await refill(database, connection):
-        team = database.path.parent.name
-        logger.warning(
-            "%s had lost %d records of team %s. They were put back from team.db.", connection.address, count, team
-        )
+        logger.warning(phrase("bus.repaired", bus=connection.address, count=count, team=database.path.parent.name))

@@ -1,8 +1,9 @@
 """team.db: the records of a team's log, and the facts that say which log it is."""
 
+import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import new_id
 from jiuwen_bus.format import FORMAT, check_format
-from jiuwen_bus.log.log import Record
+from jiuwen_bus.log.records import BLOB, DROPPED, POINTER, PRUNED, Drops, Record
 from jiuwen_bus.log.sqlite.location import Location
 from jiuwen_bus.log.sqlite.stale_journal import journal_of, set_stale_journal_aside
 from jiuwen_bus.privacy import close_to_others, make_private
@@ -42,7 +43,7 @@ class Database:
         try:
             if options == _WITHOUT_LOCKS:
                 self._rows("PRAGMA locking_mode = EXCLUSIVE")  # the journal's index is then kept in memory
-            check_format(self.fact("format"), path)
+            self.format = check_format(self.fact("format"), path)
             self.team_id = self.fact("id")
             self._rows("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
             self._set_sync(True)
@@ -52,7 +53,7 @@ class Database:
 
     @classmethod
     def for_reading(cls, path: Path) -> "Database":
-        """SQLite writes beside a file even to read it. Where it cannot, the file is read as it is now."""
+        """Open the file. SQLite writes beside it even to read it; where it cannot, the file is read as it is now."""
         try:
             return cls(path)
         except Unwritable:
@@ -90,7 +91,7 @@ class Database:
 
     def fact(self, key: str) -> str:
         if not (rows := self._rows("SELECT value FROM facts WHERE key = ?", key)):
-            raise TeamError(f"{self.path} is damaged (it lacks its {key}). Restore it from a backup.")
+            raise TeamError("log.lacks_fact", remedy="restore_backup", path=self.path, key=key)
         return str(rows[0][0])
 
     def set_fact(self, key: str, value: str) -> None:
@@ -113,7 +114,7 @@ class Database:
         return is_copy
 
     def renew_id(self) -> None:
-        """From now on, no stream on any server is this team's."""
+        """Give the team a new id, so that no stream on any server is its own any more."""
         self.team_id = new_team_id()
         self.set_fact("id", self.team_id)
 
@@ -122,7 +123,7 @@ class Database:
         return Location.parse(rows[0][0]) if rows else None
 
     def wait_briefly(self) -> None:
-        """Raise Locked soon, for a caller that has an event loop to keep turning."""
+        """Make writes raise Locked soon, for a caller whose event loop must not stall."""
         self._rows("PRAGMA busy_timeout = 50")
 
     def append(self, rows: Sequence[tuple[str, bytes]], *, sync: bool) -> int:
@@ -132,10 +133,12 @@ class Database:
         """
         self._set_sync(sync)
         with self._transaction():
+            self._raise_format()
             first = self.end() + 1
             self._db.executemany("INSERT INTO records (topic, data) VALUES (?, ?)", rows)
             if not rows:  # a commit that changes nothing is not synced
-                self._db.execute("REPLACE INTO facts VALUES ('synced', ?)", (first - 1,))
+                self.set_fact("synced", str(first - 1))
+        self.format = FORMAT
         return first
 
     def _set_sync(self, sync: bool) -> None:
@@ -143,10 +146,49 @@ class Database:
             self._rows(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._syncs = sync
 
-    def copy(self, records: Iterable[Record]) -> None:
+    def _raise_format(self) -> None:
+        """Mark the file with this release's format before its first new record, so that older releases refuse it."""
+        if self.format < FORMAT:
+            self.set_fact("format", str(FORMAT))
+
+    def copy(self, records: Sequence[Record]) -> None:
+        """Store records of the team's stream. A position that the stream skips was pruned there."""
         self._set_sync(False)  # the server has them, and closing syncs
         with self._transaction():
-            self._db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", records)
+            self._raise_format()
+            gaps = [(position, PRUNED, b"") for position in range(self.end() + 1, records[-1].position)]
+            self._db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", [*records, *gaps])
+            for record in records:
+                if record.topic == DROPPED:
+                    self._blank(json.loads(record.data))
+
+    def drop(self, drops: Drops) -> None:
+        """Put an empty record in the place of each one that is dropped, so that no position is ever missing."""
+        with self._transaction():
+            self._blank(drops)
+
+    def _blank(self, drops: Drops) -> None:
+        query = f"UPDATE records SET topic = '{PRUNED}', data = x'' WHERE topic = ? AND position < ?"
+        self._db.executemany(query, drops.items())
+
+    def vacuum(self) -> None:
+        """Give the space of dropped records back to the file system."""
+        for statement in ("PRAGMA busy_timeout = 10000", "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
+            self._rows(statement)
+
+    def size_of(self, topic: str, before: int) -> int:
+        """Return the bytes in a topic's records before a position."""
+        query = "SELECT total(length(data)) FROM records WHERE topic = ? AND position < ?"
+        return int(self._rows(query, topic, before)[0][0])
+
+    def size_from(self, position: int) -> int:
+        """Return the bytes in all records from a position on."""
+        return int(self._rows("SELECT total(length(data)) FROM records WHERE position >= ?", position)[0][0])
+
+    def pointers(self) -> list[Record]:
+        """Return the records whose data is in a blob."""
+        is_pointer = "length(data) < 100 AND substr(data, 1, ?) = ?"
+        return self._records(f"topic NOT GLOB '{BLOB}.*' AND {is_pointer}", len(POINTER), POINTER)
 
     def end(self) -> int:
         return int(self._rows("SELECT coalesce(max(position), 0) FROM records")[0][0])
@@ -163,7 +205,7 @@ class Database:
 
     def at(self, position: int) -> Record:
         if not (found := self._records("position = ?", position)):
-            raise TeamError(f"{self.path} is damaged (record {position} is missing). Restore it from a backup.")
+            raise TeamError("log.lacks_record", remedy="restore_backup", path=self.path, position=position)
         return found[0]
 
     def close(self) -> None:
@@ -196,9 +238,9 @@ def _explained(path: Path) -> Iterator[None]:
 def _explain(path: Path, error: sqlite3.Error) -> TeamError:
     match getattr(error, "sqlite_errorcode", 0) & 0xFF:
         case sqlite3.SQLITE_BUSY:
-            return Locked(f"Another process keeps {path} locked. End that process, then resume.")
+            return Locked("log.locked", path=path)
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-            return Unwritable(f"Cannot write {path} ({error}). If the disk is full, free some space, then resume.")
+            return Unwritable("log.disk_full", path=path, cause=error)
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-            return Unwritable(f"Cannot use {path} ({error}). Check the permissions of the file and its folder.")
-    return TeamError(f"{path} is damaged ({error}). It was left as it is; restore it from a backup.")
+            return Unwritable("log.no_permission", path=path, cause=error)
+    return TeamError("log.damaged", remedy="restore_backup", path=path, cause=error)

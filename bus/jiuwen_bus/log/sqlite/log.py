@@ -5,7 +5,8 @@ import time
 from collections.abc import AsyncGenerator, Iterable
 
 from jiuwen_bus.errors import TeamError
-from jiuwen_bus.log.log import Liveness, Log, Record
+from jiuwen_bus.log.log import Liveness, Log
+from jiuwen_bus.log.records import Drops, Record
 from jiuwen_bus.log.sqlite.database import BATCH, Database, Locked
 from jiuwen_bus.log.sqlite.peers import LocalPeers
 
@@ -15,7 +16,7 @@ GATHERING = 0.005
 
 
 class ReadOnlyLog(Log):
-    """team.db on its own. That is all that inspection needs, whichever bus is the team's home."""
+    """The log as team.db has it. That is all that inspection needs, whichever bus is the team's home."""
 
     def __init__(self, database: Database) -> None:
         super().__init__(database.team_id)
@@ -25,7 +26,7 @@ class ReadOnlyLog(Log):
 
     def _write_soon(self) -> None:
         self._queue.clear()
-        raise TeamError("This log is open for reading only.")
+        raise TeamError("log.read_only")
 
     async def flush(self) -> None:
         pass
@@ -46,11 +47,17 @@ class ReadOnlyLog(Log):
             if not self._followers[topic]:
                 del self._followers[topic]
 
-    async def _last(self, topic: str) -> Record | None:
+    async def last_raw(self, topic: str) -> Record | None:
         return self.database.last(topic)
 
     async def _at(self, position: int) -> Record:
         return self.database.at(position)
+
+    def topics(self, prefix: str) -> list[str]:
+        return self.database.topics(prefix)
+
+    async def drop(self, drops: Drops) -> None:
+        raise TeamError("log.read_only")
 
     def signal(self, data: bytes) -> None:
         self._heard(data)
@@ -65,7 +72,7 @@ class ReadOnlyLog(Log):
 
 
 class EmbeddedLog(ReadOnlyLog):
-    """A commit that somebody waits for is synced. One that nobody does is synced with the next, or a moment later."""
+    """The log that team.db is the home of. A commit that somebody waits for is synced at once, any other soon after."""
 
     def __init__(self, database: Database) -> None:
         super().__init__(database)
@@ -85,7 +92,7 @@ class EmbeddedLog(ReadOnlyLog):
         self._due = self._due or asyncio.get_running_loop().call_soon(self._gather, time.monotonic(), 0, 0)
 
     def _gather(self, since: float, earlier: int, before: int) -> None:
-        """While records keep coming, a few more turns of the loop make one commit of what would be several."""
+        """Wait a few more turns of the event loop while records keep coming, so that one commit stores them all."""
         if len(self._queue) > earlier and time.monotonic() - since < GATHERING:
             self._due = asyncio.get_running_loop().call_soon(self._gather, since, before, len(self._queue))
         else:
@@ -131,6 +138,11 @@ class EmbeddedLog(ReadOnlyLog):
             await asyncio.sleep(0.01 if self._blocked_since else 0)
         if self._failure:
             raise self._failure
+
+    async def drop(self, drops: Drops) -> None:
+        await self.flush()
+        self.database.drop(drops)
+        self.database.vacuum()
 
     async def close(self) -> None:
         try:

@@ -7,6 +7,8 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+from jiuwen_bus.phrases import phrase
+
 
 def journal_of(database: Path) -> Path:
     return database.with_name(f"{database.name}-wal")
@@ -30,7 +32,7 @@ def set_stale_journal_aside(database: Path) -> None:
                 os.utime(journal)  # so that this is checked once
             elif _is_whole(database, "immutable=1"):
                 aside = journal.rename(f"{journal}.stale-{int(time.time())}")
-                logging.getLogger("jiuwen_team").warning("%s is left from before the restore, and is not used.", aside)
+                logging.getLogger("jiuwen_team").warning(phrase("log.stale_journal", path=aside))
                 database.with_name(f"{database.name}-shm").unlink(missing_ok=True)
 
 
@@ -40,7 +42,7 @@ def _is_older(journal: Path, database: Path) -> bool:
 
 
 def _is_whole(database: Path, options: str) -> bool:
-    """Only a connection that cannot write leaves the journal out of the database when it closes."""
+    """Check the database through a read-only connection: any other would apply the journal when it closes."""
     try:
         with closing(sqlite3.connect(f"{database.absolute().as_uri()}?{options}", uri=True)) as db:
             count, last = db.execute("SELECT count(*), coalesce(max(position), 0) FROM records").fetchone()

@@ -13,11 +13,11 @@ from jiuwen_teammate.models.messages import (
     ToolCall,
     ToolResult,
     UserMessage,
-    fix_surrogates,
 )
 from jiuwen_teammate.models.providers.draft import Draft, check_parts, field_of
 from jiuwen_teammate.models.providers.transport import Transport
 from jiuwen_teammate.models.receipt import Receipt, Reported, reported_cost, token_count
+from jiuwen_teammate.text.unicode import fix_surrogates
 
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _FIELDS = {

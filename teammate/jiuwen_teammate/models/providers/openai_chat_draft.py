@@ -4,9 +4,10 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from jiuwen_teammate.models.messages import Json, ModelResponse, ToolCall, fix_surrogates
+from jiuwen_teammate.models.messages import Json, ModelResponse, ToolCall
 from jiuwen_teammate.models.providers.draft import Draft, check_parts, field_of, objects_in
 from jiuwen_teammate.models.receipt import Receipt, Reported, reported_cost, token_count
+from jiuwen_teammate.text.unicode import fix_surrogates
 
 _THOUGHT = re.compile(r"\A\s*<think>.*?(</think>|\Z)\s*", re.S)
 _CALL_START, _CALL_END = re.compile(r"<tool_call>\s*\{"), re.compile(r"\}\s*</tool_call>")

@@ -11,11 +11,11 @@ from jiuwen_teammate.models.messages import (
     ToolCall,
     ToolResult,
     UserMessage,
-    fix_surrogates,
 )
 from jiuwen_teammate.models.providers.draft import Draft, check_parts, field_of, objects_in
 from jiuwen_teammate.models.providers.transport import Transport
 from jiuwen_teammate.models.receipt import Receipt, Reported, reported_cost, token_count
+from jiuwen_teammate.text.unicode import fix_surrogates
 
 _NO_REASONING = ("gpt-3", "gpt-4", "chatgpt-")  # these refuse a request for encrypted reasoning
 
