@@ -15,10 +15,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def clean_room(tmp_path, monkeypatch):
-    """Each test has a folder of its own, and none of the developer's keys or addresses."""
+    """Each test has a folder of its own, and none of the developer's keys, addresses or language."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "NATS_", "TAVILY_", "BRAVE_")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "NATS_", "TAVILY_", "BRAVE_", "JIUWEN_TEAM_", "LC_", "LANG")):
             monkeypatch.delenv(name)
 
 

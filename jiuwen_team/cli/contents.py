@@ -45,6 +45,11 @@ def _describe(file: "FileView") -> Phrase:
     return phrase("cli.version", number=file.number, size=size, author=author, time=clock(file.at))
 
 
+def _version_data(file: "FileView") -> dict[str, object]:
+    """A version may be of a member's file, so its path counts from the team's folder."""
+    return asdict(file) | {"path": file.full_path}
+
+
 def _file_line(file: "FileView") -> Phrase:
     code = "cli.file_held" if file.held_by else "cli.file"
     return phrase(code, path=file.path, version=_describe(file), member=file.held_by)
@@ -63,16 +68,16 @@ async def files(options: Options, words: Annotated[list[str] | None, _words(_FIL
         options.show(found, *[_file_line(file) for file in found] or [phrase("files.none")])
     elif verb == "history":
         versions = await files.history(path)
-        options.show(versions, *map(_describe, versions))
+        options.show([_version_data(file) for file in versions], *map(_describe, versions))
     elif verb == "diff":
         options.show({"diff": (diff := await files.diff(path, *numbers))}, diff)
     elif verb == "restore":
         now = await files.restore(path, numbers[0])
-        options.show(now, phrase("cli.restored", path=now.path, number=now.number))
+        options.show(_version_data(now), phrase("cli.restored", path=now.path, number=now.number))
     else:
         file, data = await files.read(path, *numbers)
         if options.json or sys.stdout.isatty():
-            options.show(asdict(file) | {"text": (text := data.decode(errors="replace"))}, text)
+            options.show(_version_data(file) | {"text": (text := data.decode(errors="replace"))}, text)
         else:
             sys.stdout.buffer.write(data)
 

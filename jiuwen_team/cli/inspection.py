@@ -126,11 +126,13 @@ async def log(
 async def _show_steps(options: Options, task: str) -> None:
     from jiuwen_team.views.steps import heading_of
 
+    if options.json:
+        for data in await options.client().steps(task):
+            options.show(data)
+        return
     for attempt in (await options.client().task(task)).attempts:
         heading = voice().say(heading_of(attempt.number, attempt.review))
-        options.show(
-            {"part": attempt.heading, "steps": attempt.steps}, f"== {heading}", *map(_step_lines, attempt.steps)
-        )
+        options.show(None, f"== {heading}", *map(_step_lines, attempt.steps))
 
 
 def _step_lines(step: "StepView") -> str:

@@ -1,5 +1,6 @@
 """A team's memory, skills, sources and members."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -145,4 +146,5 @@ class TeamMembers:
 
 
 def _entry_view(entry: "Entry") -> EntryView:
-    return EntryView(entry.kind, entry.title, entry.text, entry.origin)
+    round, date = re.fullmatch(r"round (\d+)", entry.origin), re.search(r"\d{4}-\d\d-\d\d", entry.origin)
+    return EntryView(*entry[:4], int(round[1]) if round else None, date[0] if date else None)

@@ -99,4 +99,4 @@ class TeamFiles:
 def _view(workspace: "Workspace", version: Version) -> FileView:
     holder = workspace.files.holder(version.path)
     fields = version._replace(path=display_path(version.path))._asdict()
-    return FileView(**fields, held_by=holder.member if holder else None)
+    return FileView(**fields, full_path=version.path, held_by=holder.member if holder else None)

@@ -187,6 +187,13 @@ class TeamClient:
         async with self._access.reading() as live:
             return await task_details(await board_at_round(live, round), name)
 
+    async def steps(self, name: str) -> list[dict[str, object]]:
+        """Return all that was recorded of each attempt at a task, or of `leader`, for programs."""
+        from jiuwen_team.views.steps import steps_as_data
+
+        async with self._access.reading() as live:
+            return await steps_as_data(live, name)
+
     async def events(
         self, *, after: int = 0, follow: bool = False, with_threads: bool = False
     ) -> AsyncIterator[tuple[int, Event]]:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict, Unpack
 
 from jiuwen_teammate.models.messages import Json
 from jiuwen_teammate.models.settings import Api
@@ -88,41 +88,57 @@ class Ask:
         return plain // 4 + len(text) - plain
 
 
+Stop = Literal["end", "cut", "pause", "refusal"]
+Break = Literal["error", "drop", "unfinished"]
+
+
+class Flaws(TypedDict, total=False):
+    stop: Stop
+    breaks: Break | None
+    input_tokens: int | None
+    events: Sequence[Json] | None
+
+
 @dataclass(frozen=True)
 class Answer:
     """Answers add up: `say("Saving.") + call("write_file", …) + call("complete_task", …)`."""
 
     text: str = ""
     calls: tuple[tuple[str, str], ...] = ()
-    stop: Literal["end", "cut", "pause", "refusal"] = "end"
-    breaks: Literal["error", "drop", "unfinished"] | None = None  # how the stream goes wrong near its end
+    stop: Stop = "end"
+    breaks: Break | None = None  # how the stream goes wrong near its end
     input_tokens: int | None = None  # what to report, if not the count
     events: Sequence[Json] | None = None  # sent as they are, in place of all the above
 
     def __add__(self, other: "Answer") -> "Answer":
         return replace(other, text=self.text + other.text, calls=self.calls + other.calls)
 
-    def but(self, **changes: Any) -> "Answer":
+    def but(self, **changes: Unpack[Flaws]) -> "Answer":
+        """Return the answer with something wrong about it, such as `stop="cut"`."""
         return replace(self, **changes)
 
 
 @dataclass(frozen=True)
 class Fault:
+    """An HTTP error in place of an answer."""
+
     status: int
     message: str
     headers: dict[str, str] = field(default_factory=dict)
 
 
 def say(text: str) -> Answer:
+    """Answer in words."""
     return Answer(text)
 
 
-def call(tool: str, raw: str | None = None, /, **arguments: Any) -> Answer:
+def call(tool: str, raw: str | None = None, /, **arguments: object) -> Answer:
     """Answer with a tool call. If `raw` is given, it is sent as the arguments, whatever it holds."""
     return Answer(calls=((tool, json.dumps(arguments, ensure_ascii=False) if raw is None else raw),))
 
 
 def fail(status: int, message: str = "Something went wrong", retry_after: float | None = None) -> Fault:
+    """Answer with an HTTP error."""
     return Fault(status, message, {} if retry_after is None else {"Retry-After": f"{retry_after:g}"})
 
 

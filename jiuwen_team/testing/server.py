@@ -6,7 +6,7 @@ import json
 import secrets
 import threading
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from aiohttp import web
 
@@ -51,7 +51,8 @@ class ScriptedModel:
         if self.problems:
             raise self.problems[0]
 
-    def settings(self, api: Api = "chat", **more: Any) -> ModelSettings:
+    def settings(self, api: Api = "chat", **more: object) -> ModelSettings:
+        """Return the settings of a model that this server plays. `more` are further fields of `ModelSettings`."""
         if api == "messages":
             return ModelSettings.model_validate({"id": "anthropic:scripted", "base_url": self.url} | more)
         return ModelSettings.model_validate({"id": "openai:scripted", "base_url": f"{self.url}/v1", "api": api} | more)

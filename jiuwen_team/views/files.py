@@ -7,7 +7,8 @@ from dataclasses import dataclass
 class FileView:
     """One version of a file."""
 
-    path: str
+    path: str  # as agents name it
+    full_path: str  # from the team's folder
     number: int
     blob: str | None  # None: the file was deleted
     size: int
@@ -34,6 +35,8 @@ class EntryView:
     title: str
     text: str
     origin: str  # such as "round 3"; empty if a person typed it
+    round: int | None  # the round that it comes from
+    date: str | None  # the day on which the user added it
 
     def __str__(self) -> str:
         text = ": ".join(filter(None, (self.title, self.text)))

@@ -56,8 +56,8 @@ def heading_of(number: int, review: bool) -> Phrase:
     return phrase("task.review_of" if review else "task.attempt", number=number)
 
 
-async def attempts_of(live: LiveBoard, name: str) -> list[Attempt]:
-    """Return a task's attempts and reviews in the latest round, or the steps of `leader`."""
+async def recorded_steps(live: LiveBoard, name: str) -> dict[tuple[int, bool], list[StepRecord]]:
+    """Return the steps of a task in the latest round, or of `leader`, by attempt and by whether it is a review."""
     round = live.board.round
     names = [*(round.tasks if round else ()), LEADER]
     if not (round and (found := match_name(name, names))):
@@ -70,11 +70,27 @@ async def attempts_of(live: LiveBoard, name: str) -> list[Attempt]:
         }
     else:
         topics = {(0, False): leader_topic(round.number)}
-    attempts = []
-    for (number, review), topic in topics.items():
-        if steps := [view for record in await read_steps(live.log, topic) if (view := _step_view(record))]:
-            attempts.append(Attempt(number, review, str(heading_of(number, review)), steps))
-    return attempts
+    return {attempt: steps for attempt, topic in topics.items() if (steps := await read_steps(live.log, topic))}
+
+
+async def attempts_of(live: LiveBoard, name: str) -> list[Attempt]:
+    return [
+        Attempt(*attempt, str(heading_of(*attempt)), [view for record in steps if (view := _step_view(record))])
+        for attempt, steps in (await recorded_steps(live, name)).items()
+    ]
+
+
+async def steps_as_data(live: LiveBoard, name: str) -> list[dict[str, object]]:
+    """Return each attempt's heading and all that its steps record. The text of a step's parts is given too."""
+    return [
+        {"part": str(heading_of(*attempt)), "steps": [_step_data(record) for record in steps]}
+        for attempt, steps in (await recorded_steps(live, name)).items()
+    ]
+
+
+def _step_data(record: StepRecord) -> dict[str, object]:
+    data = record.step.model_dump() | {"at": record.at}
+    return data | {"text": record.step.text} if isinstance(record.step, InputStep | ToolResultStep) else data
 
 
 async def task_details(live: LiveBoard, name: str) -> TaskDetails:

@@ -12,7 +12,7 @@ from jiuwen_bus.board.state import ACTIVE, HOLDING
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.types import RoundConfig, Task
 from jiuwen_leader.plan import BadPlan, Recruit, check_plan
-from jiuwen_leader.steering import redoing
+from jiuwen_leader.steering import reopening
 
 BOARDS = TypeAdapter(Board)
 
@@ -39,7 +39,7 @@ def decide(rng, board, process):
             recruits = [Recruit(name=name, role="") for name in ("m", "critic")]
             return check_plan(board, round.tasks, recruits, some_tasks(rng, round.tasks, rng.randint(1, 4)), cancel)
         if rng.random() < 0.05:
-            return redoing(board, task.id, "")
+            return reopening(board, "user", task.id, "")
     except (BadPlan, UsageError):
         return None
     own = {"expects": board.expect(f"task:{task.id}"), "task": task.id}

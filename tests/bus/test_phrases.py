@@ -10,6 +10,7 @@ import pytest
 from jiuwen_bus.errors import UsageError
 from jiuwen_bus.events import LeadReleased, decode, encode
 from jiuwen_bus.phrases import CATALOG, Voice, phrase, topic
+from jiuwen_team.chat.commands import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 ENTRIES = {f"{file.stem}.{key}": entry for file in CATALOG.glob("*.toml") for key, entry in topic(file.stem).items()}
@@ -20,7 +21,8 @@ NODES = [(file, node) for file in SOURCES for node in ast.walk(ast.parse(file.re
 CODE = re.compile(
     rf"({'|'.join(file.stem for file in CATALOG.glob('*.toml'))})\.[a-z_0-9]*[a-z0-9]"
 )  # not the start of an f-string
-FILE_NAME = re.compile(r".*\.(db|toml|js|json|md|css|html|typ|png|pdf|lock)")
+FILE_NAME = re.compile(r".*\.(db|toml|js|json|md|css|html|typ|png|pdf|lock|draft)")
+NOT_OURS = {"text.parse_math", "text.usetex", "text.color", "text.hinting"}  # settings of matplotlib
 
 
 def variants(entry):
@@ -37,7 +39,7 @@ def wanted(code):
 
 def is_code(node):
     text = node.value if isinstance(node, ast.Constant) else None
-    return isinstance(text, str) and CODE.fullmatch(text) and not FILE_NAME.fullmatch(text)
+    return isinstance(text, str) and CODE.fullmatch(text) and not FILE_NAME.fullmatch(text) and text not in NOT_OURS
 
 
 def test_every_entry_is_in_both_languages():
@@ -45,6 +47,18 @@ def test_every_entry_is_in_both_languages():
     assert [
         code for code, entry in ENTRIES.items() for each in variants(entry) if not (each["en"] and each["zh"])
     ] == []
+
+
+def test_every_entry_is_used():
+    """The page has a test of its own, and some codes are put together from a prefix and a name."""
+    texts = {node.value for _, node in NODES if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    prefixes = ("page.", "status.", "names.no_", "chat.help_")
+    unused = [code for code in ENTRIES if code not in texts and not code.startswith(prefixes)]
+    assert [code for code in unused if code.removeprefix("remedy.") not in texts] == []
+
+
+def test_every_chat_command_has_its_line_of_help():
+    assert {f"chat.help_{name}" for name in COMMANDS} == {code for code in ENTRIES if code.startswith("chat.help_")}
 
 
 def test_only_the_command_line_is_told_of_options():

@@ -170,7 +170,9 @@ def test_the_api_decides_only_the_request_that_is_named(cli, model, bank):
     (second,) = server.reaches("t", "waiting")["waiting"]
     for verdict in ("approve", "deny"):
         assert "not waiting" in server("POST", f"/t/{verdict}", {"request": first["id"]}, status=400)["detail"]
-    assert "approve" in server("POST", "/t/send", {"request": second["id"], "text": "Yes"}, status=400)["detail"]
+    assert (
+        "Approve or deny" in server("POST", "/t/send", {"request": second["id"], "text": "Yes"}, status=400)["detail"]
+    )
     server("POST", "/t/deny", {"request": second["id"]})
     server.reaches("t", "done")
     assert bank() == "5;"

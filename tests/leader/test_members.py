@@ -1,6 +1,7 @@
 """Members, their memory and skills, team skills, and temporary teams."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +29,7 @@ async def test_a_member_is_defined_by_its_agent_file_and_stays_from_round_to_rou
     team = make_team(tools=[price])
     front = "\ufeff---\r\nRole: Follows markets\r\nmodel: cheap\r\neffort: low\r\ntools: price\r\n---\r\nAlways rhyme."
     put(team.folder / "workspaces/ann_workspace/AGENT.md", front)
-    put(team.root.parent / "team.toml", f'[models.cheap]\nid = "openai:cheap"\nbase_url = "{model.url}/v1"')
+    put(Path("team.toml"), f'[models.cheap]\nid = "openai:cheap"\nbase_url = "{model.url}/v1"')
     model.script = team_script([task("a", member="ann", outputs=[])], members=[{"name": "bob", "role": "Counts: well"}])
     await make_team(tools=[price]).run("Go")
     ask = model.asked("teammate")[0]

@@ -8,6 +8,8 @@ from aiohttp import web
 from pypdf import PdfReader
 
 from jiuwen_team import Member, UsageError
+from jiuwen_team.client import RunRequest, TeamClient
+from jiuwen_team.config.options import TeamOptions
 from jiuwen_team.resources.reports import export_file, last_report
 from jiuwen_team.resources.workspace import editing
 from jiuwen_team.testing import call, fail
@@ -56,13 +58,16 @@ async def test_a_first_prompt_holds_the_best_passages_and_search_works_in_both_l
     assert "papers/broken.pdf" in caplog.text and "lock" not in caplog.text
 
 
-async def test_a_team_remembers_its_sources_reads_only_what_changed_and_keeps_the_web_off(make_team, model, papers):
+async def test_a_team_remembers_its_sources_reads_only_what_changed_and_keeps_the_web_off(
+    make_team, model, bus, papers
+):
     progress = []
     model.script = team_script([task("a", description="Vehicles sold", outputs=[])])
     await make_team(sources=[papers], web=None).run("Go")
     (papers / "sales.md").write_text("Tesla sold 1.8 million vehicles.")
     (papers / "broken.pdf").unlink()
-    await make_team(web=None).run("Again", on_progress=lambda done, total: progress.append(total))
+    client = TeamClient("default", TeamOptions(model=model.settings(), bus=bus))
+    await client.job_for(RunRequest("Again", on_progress=lambda done, total: progress.append(total))).result()
     prompt = model.asked("teammate")[-1]
     assert (set(progress), "[S2] papers/sales.md" in prompt.text, "BYD" in prompt.text) == ({1}, True, False)
     assert "fetch" not in prompt.tools

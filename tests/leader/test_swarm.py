@@ -218,7 +218,7 @@ async def test_a_handoff_can_wait_for_a_person(make_swarm, model):
         (DESK, {"entry": "boss"}, "no agent `boss`"),
         (DESK, {"edges": [("desk", "ghost")]}, "desk -> ghost"),
         ([Member("a"), Member("A")], {}, "Two members are called `A`"),
-        (DESK, {"max_handofs": 1}, "`max_handoffs`"),
+        (DESK, {"max_turns": 0}, "`max_turns`"),
         ([], {}, "needs agents"),
     ],
 )

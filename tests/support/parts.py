@@ -4,10 +4,12 @@ import asyncio
 import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 from jiuwen_team.testing import call
 
@@ -45,12 +47,12 @@ async def hang():
 
 
 class Nats:
-    def __init__(self, folder, config="", port=None):
+    def __init__(self, folder, config="", port=None, storage="10GB"):
         self.folder, self.port = folder, port or free_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         folder.mkdir(exist_ok=True)
         (folder / "nats.conf").write_text(
-            f'listen: 127.0.0.1:{self.port}\njetstream {{ store_dir: "{folder}" }}\n{config}'
+            f'listen: 127.0.0.1:{self.port}\njetstream {{ store_dir: "{folder}", max_file_store: {storage} }}\n{config}'
         )
 
     def start(self):
@@ -223,3 +225,9 @@ class Cluster:
     def __exit__(self, *_):
         for node in self.nodes:
             node.kill()
+
+
+def log_bytes(folder):
+    """The bytes in the records of a team's log, as its folder has it."""
+    with closing(sqlite3.connect(folder / "team.db")) as database:
+        return database.execute("SELECT total(length(data)) FROM records").fetchone()[0]

@@ -250,7 +250,7 @@ async def test_an_unfinished_round_is_resumed_on_the_users_word(join, model):
     await ada.chat.cancel()
     model.script = team_script([])
     ada = join()
-    assert "Carry it on with /resume, give it up with /stop." in await ada.ask("Something else")
+    assert "/resume carries it on, and /stop gives it up." in await ada.ask("Something else")
     assert "The answer." in await ada.ask("/resume")
 
 
@@ -267,7 +267,7 @@ async def test_stop_reaches_a_goal_that_waits_for_the_last_rounds_memory(ada, mo
 async def test_a_spent_budget_is_raised_from_the_conversation(join, model):
     model.script = team_script([task("a"), task("b", "a")])
     ada = join(limits={"tokens": 10}, model=model.settings(price={"input": 1, "output": 1}))
-    assert "To go on, raise it: /resume --tokens N." in await ada.ask("/mode team Go")
+    assert "To go on, raise it: /resume tokens N" in await ada.ask("/mode team Go")
     assert "Write: /resume [--tokens N]" in await ada.ask("/resume with more")
     assert "`tokens`: Input should be greater than 0" in await ada.ask("/resume tokens 0")
     assert "The answer." in await ada.ask("/resume —Tokens 1,000,000 cost-usd=2.5")

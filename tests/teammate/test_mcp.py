@@ -255,7 +255,7 @@ def test_doctor_tries_every_server(cli):
     [
         lambda: [Mcp("s")],
         lambda: [Mcp("s", command="a string")],
-        lambda: [Mcp("s", command=["a"], secnods=1)],
+        lambda: [Mcp("s", command=["a"], seconds=0)],
         lambda: [Mcp("s", command=["a"]), Mcp("s", command=["b"])],
         lambda: [Mcp("shell", command=["a"])],
     ],

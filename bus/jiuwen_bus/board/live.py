@@ -19,7 +19,7 @@ _SNAPSHOT_BYTES = 32 * 1024
 
 
 class ClaimLost(BaseException):
-    """The claim or the lead that some work relied on has passed to another process. No broad handler may swallow this."""
+    """The claim or the lead that some work relied on has passed to another process. No handler may swallow this."""
 
 
 @cache

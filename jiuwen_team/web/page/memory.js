@@ -22,16 +22,16 @@ function edit(entry) {
   ask(t(entry ? "edit" : "add_entry"), fields, t("save"), (values) => change({ add: [values], remove: entry ? [asShown(entry)] : [] }));
 }
 
-function origin(text) {
-  const round = text.match(/^round (\d+)$/)?.[1];
-  return round ? h("a", { href: link("round", { round }) }, t("round_number", round)) : text.replace("the user", t("user")) || t("written_by_hand");
+function origin({ origin, round, date }) {
+  if (round) return h("a", { href: link("round", { round }) }, t("round_number", round));
+  return date ? `${t("user")}, ${date}` : origin || t("written_by_hand");
 }
 
 function card(entry) {
   const forget = () => ask(t("confirm_forget"), h("p", entry.title), t("forget"), () => change({ remove: [asShown(entry)] }));
   const options = { kind: "quiet", subject: `entry ${entry.kind} ${entry.title}` };
   const actions = entry.kind && h("div.actions", button(t("edit"), () => edit(entry), options), button(t("forget"), forget, options));
-  return h("article.card.entry", h("h3", entry.title), h("p", entry.text), h("div.spread", h("small", origin(entry.origin)), actions));
+  return h("article.card.entry", h("h3", entry.title), h("p", entry.text), h("div.spread", h("small", origin(entry)), actions));
 }
 
 export function memory() {
