@@ -14,7 +14,7 @@ Fence = dict[str, int]  # things on the board, each with the version that a writ
 
 
 def name_key(name: str) -> str:
-    """One key for all the spellings of a name or path that a file system or a model may take as equal."""
+    """Return one key for all the spellings of a name or path that a file system may take as equal."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -23,6 +23,8 @@ class Value(BaseModel):
 
 
 class Usage(Value):
+    """What model calls have used."""
+
     calls: int = 0
     input_tokens: int = 0  # includes the cached ones
     cached_tokens: int = 0
@@ -32,6 +34,7 @@ class Usage(Value):
 
     @property
     def tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: Self) -> "Usage":
@@ -51,6 +54,8 @@ Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Limits(Value):
+    """The `[limits]` table of team.toml."""
+
     parallel: int = Field(default=8, ge=0)  # tasks at once in one process
     tokens: Count = 5_000_000  # this and the next two: a round, all members together
     cost_usd: Amount = 25

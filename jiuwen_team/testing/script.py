@@ -25,6 +25,8 @@ class ToolCall(NamedTuple):
 
 
 class Message(NamedTuple):
+    """One message of a request."""
+
     role: str  # system, user, assistant or tool
     text: str = ""
     calls: Sequence[ToolCall] = ()
@@ -51,16 +53,19 @@ class Ask:
 
     @property
     def task(self) -> str | None:
+        """The id of the task that a teammate or a reviewer works on."""
         found = re.search(r"^# (?:Your task|The task to review)\n(.+?): ", self.messages[0].text, re.M)
         return found[1] if found else None
 
     @property
     def outputs(self) -> list[str]:
+        """The files that its task must leave."""
         found = re.search(r"^Files to leave: (.*)", self.messages[0].text, re.M)
         return found[1].split(", ") if found else []
 
     @property
     def member(self) -> str | None:
+        """The name of the member that is asking."""
         found = re.search(r"^You are (.+?)\.", f"{self.messages[0].text}\n{self.system}", re.M)
         return found[1] if found else None
 
@@ -77,6 +82,7 @@ class Ask:
 
     @property
     def text(self) -> str:
+        """The system prompt and all messages, as one text."""
         return "\n".join([self.system, *(message.text for message in self.messages)])
 
     @property

@@ -15,7 +15,7 @@ from jiuwen_team.testing import call
 from parts import task, team_script
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
@@ -51,7 +51,7 @@ def test_links_and_source_paths_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-    for path in re.findall(r"`(jiuwen_\w+/[\w/]*(?:\.py)?)`", text):
+    for path in re.findall(r"`(jiuwen_\w+/[\w/]*(?:\.py|\.toml)?)`", text):
         assert any((ROOT / floor / path).exists() for floor in ("", "leader", "teammate", "bus")), path
 
 

@@ -54,10 +54,12 @@ class ModelSettings(Value):
 
     @property
     def provider(self) -> str:
+        """The part of the id before the colon."""
         return self.id.partition(":")[0]
 
     @property
     def name(self) -> str:
+        """The model's name at its provider."""
         return self.id.partition(":")[2]
 
 
