@@ -115,9 +115,14 @@ class Checkout:
         await first_of(watch_folder(self.root, take_in), revisit())
 
     async def flush(self) -> None:
-        while self._behind:
-            await self.take_in(path := next(iter(self._behind)))
-            self._behind.pop(path, None)  # only now, in case this is cancelled; take_in has just seen them agree
+        """Put the versions that are not on disk yet there. They share one lock, which costs more than a small file."""
+        if not self._behind:
+            return
+        self._require_folder(next(iter(self._behind)))  # taking the lock would make a folder that has gone
+        async with self._locked():
+            while self._behind:
+                await self.take_in(path := next(iter(self._behind)))
+                self._behind.pop(path, None)  # only now, in case this is cancelled
 
     def save(self) -> None:
         with suppress(OSError):
@@ -274,11 +279,18 @@ class Checkout:
 
     @asynccontextmanager
     async def _locked(self) -> AsyncIterator[None]:
-        """Keep other processes from placing files meanwhile."""
+        """Keep other processes from placing files meanwhile, unless this one does so already."""
+        if self._lock.is_locked:
+            yield
+            return
         try:
             await self._lock.acquire()
         except Timeout as error:
             raise TeamError("log.locked", path=self._lock.lock_file) from error
+        except OSError as error:
+            raise Unwritable(
+                "files.unusable", remedy="resume", path=self._lock.lock_file, cause=error.strerror
+            ) from error
         try:
             yield
         finally:
