@@ -64,6 +64,7 @@ class ScriptedModel:
         return addresses | dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "sk-scripted-secret")
 
     def asked(self, role: str | None = None, task: str | None = None) -> list[Ask]:
+        """Return the requests so far, or only those of a role or a task."""
         return [ask for ask in list(self.requests) if role in (None, ask.role) and task in (None, ask.task)]
 
     async def _start(self) -> None:
