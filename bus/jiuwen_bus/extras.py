@@ -10,7 +10,7 @@ from jiuwen_bus.phrases import Phrase
 
 
 def install_command(extra: str) -> str:
-    """This Python's own pip finds the project installed, from wherever that was, and adds only what the extra needs."""
+    """Return the command that adds an extra. This Python's own pip finds the project already installed."""
     return shlex.join([sys.executable, "-m", "pip", "install", f"jiuwen-team[{extra}]"])
 
 

@@ -106,12 +106,12 @@ class Feishu(Platform):
         )
 
     async def send(self, chat: str, spans: list[Span], key: str) -> None:
-        """As a post: a card refuses more than five tables, and both cards and texts parse `<at>`."""
+        """Send a post, since a card refuses more than five tables, and both cards and texts parse `<at>`."""
         paragraphs = [list(map(_element, run)) for _, run in groupby(spans, lambda span: span.style == "block")]
         await self._post(chat, "post", {"zh_cn": {"content": paragraphs}}, key)
 
     async def note(self, chat: str, text: str, message: str | None) -> str:
-        """As a card: other messages can be edited only 20 times."""
+        """Send a card, since other messages can be edited only 20 times."""
         body = {"tag": "div", "text": {"tag": "plain_text", "content": text}}
         card = {"config": {"update_multi": True}, "elements": [body]}
         if not message:

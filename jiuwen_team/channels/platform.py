@@ -79,7 +79,7 @@ class Platform(ABC):
     async def download(self, file: Attachment) -> bytes: ...
 
     def fault(self, error: Exception) -> PlatformError:
-        """What an error of the SDK means. One that the platform does not know is taken for the network's."""
+        """Classify an error of the SDK. One that the platform does not know is taken for a network error."""
         return RetryLater(str(error) or type(error).__name__)
 
     async def close(self) -> None:  # noqa: B027

@@ -26,11 +26,11 @@ def split(spans: list[Span], most: int) -> list[list[Span]]:
 
 def _cut(spans: list[Span], most: int) -> int:
     text = plain(spans[:MAX_SPANS])
-    room = text[:most].encode("utf-16-le")[: most * 2].decode("utf-16-le", "ignore")
-    if len(room) == len(text) and len(spans) <= MAX_SPANS:
+    fitting = text[:most].encode("utf-16-le")[: most * 2].decode("utf-16-le", "ignore")
+    if len(fitting) == len(text) and len(spans) <= MAX_SPANS:
         return len(text)
-    cuts = (max((found.end() for found in pattern.finditer(room)), default=0) for pattern in _BREAKS)
-    return next((cut for cut in cuts if cut > len(room) // 3), len(room))
+    cuts = (max((found.end() for found in pattern.finditer(fitting)), default=0) for pattern in _BREAKS)
+    return next((cut for cut in cuts if cut > len(fitting) // 3), len(fitting))
 
 
 def _parted(spans: list[Span], cut: int, most: int) -> tuple[list[Span], list[Span]]:

@@ -217,7 +217,7 @@ class Conversation:
 
     def _enqueue(self, mode: Mode, message: str, work: Callable[[], Awaitable[None]]) -> None:
         async def reporting_errors() -> None:
-            """The user must not be left waiting, nor the fault met again at each start."""
+            """Report any error, so that the user is not left waiting and a restart does not meet it again."""
             try:
                 self.queue.take_up(mode, message, self.team_name)
                 await work()

@@ -46,7 +46,7 @@ def _describe(file: "FileView") -> Phrase:
 
 
 def _version_data(file: "FileView") -> dict[str, object]:
-    """A version may be of a member's file, so its path counts from the team's folder."""
+    """Return a version as data. It may be of a member's file, so its path counts from the team's folder."""
     return asdict(file) | {"path": file.full_path}
 
 

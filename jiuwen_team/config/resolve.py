@@ -67,7 +67,7 @@ def resolve_swarm(
     rules: Mapping[str, object],
     state: type[BaseModel] | None,
 ) -> SwarmConfig:
-    """With no agents, take those of team.toml, and its rules as well."""
+    """Check a swarm's options. With no agents, take those of team.toml, and its rules as well."""
     settings = options.settings
     stated = settings.swarm.model_dump(exclude_unset=True) if agents is None else {}
     checked = validated(SwarmRules, {**stated, **rules}, "Swarm")

@@ -154,7 +154,7 @@ async def deny(site: TheSite, voice: TheVoice, team: str, body: Verdict | None =
 
 
 async def _decide(site: Site, team: str, approved: bool, body: Verdict) -> Phrase:
-    """A request that is named may also be one of the conversation's single agent, or of its swarm."""
+    """Decide a request. One that is named may also be of the conversation's single agent, or of its swarm."""
     decision = Decision(approved, body.text, body.request, body.task, seen=set(site.seen))
     client = await site.existing(team)
     if body.request is None:

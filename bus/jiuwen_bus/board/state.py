@@ -156,12 +156,12 @@ class Round:
         return self.status == "unfinished"
 
     def seconds(self, now: float) -> float:
-        """The time worked, without the pauses. `now` may be by another machine's clock, or by one that has jumped."""
+        """Return the time worked, without pauses. `now` may be by another machine's clock, or one that has jumped."""
         unrecorded = 0 if self.since is None else max(0, now - self.since)
         return self.worked + (min(unrecorded, TIMED_SECONDS) if self.timed else unrecorded)
 
     def unanswered(self, to: str) -> list[QuestionAsked]:
-        """A task that was cancelled or done again no longer waits for what it asked before."""
+        """Return the questions that wait for somebody. Those of a task that was cancelled or redone no longer do."""
 
         def waits(asked: QuestionAsked) -> bool:
             task = self.tasks[asked.task] if asked.task else None
@@ -170,7 +170,7 @@ class Round:
         return [q.asked for q in self.questions.values() if q.answer is None and q.asked.to == to and waits(q.asked)]
 
     def downstream(self, task: str) -> list[str]:
-        """All that depends on a task, directly or not."""
+        """Return all tasks that depend on a task, directly or not."""
         found = dict.fromkeys(self.dependents.get(task, ()))
         queue = list(found)
         for current in queue:

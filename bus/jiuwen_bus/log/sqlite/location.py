@@ -25,7 +25,7 @@ class Location(NamedTuple):
         return json.dumps(self)
 
     def is_same_folder(self, other: Self) -> bool:
-        """A renamed folder keeps its inode, and a restored one its path. A container's host name may change."""
+        """Compare by inode for a renamed folder, and by path for a restored one. A container's host name may change."""
         if self.path == other.path:
             return self.host == other.host or self.inode == other.inode
         return (self.device, self.inode) == (other.device, other.inode)

@@ -85,7 +85,7 @@ class LocalPeers(asyncio.DatagramProtocol):
             self._on_signal(body[1:])
 
     def _tick(self) -> None:
-        """A writer can die between its commit and its wake-up, so look once a second as well."""
+        """Look for new records once a second, since a writer can die between its commit and its wake-up call."""
         if self._ports or not self._timer:
             self._look_around()
         self._on_wake()
