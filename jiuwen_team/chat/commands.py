@@ -66,16 +66,8 @@ def _command_named(name: str) -> Command:
     raise UsageError(sentences(unknown, *near, phrase("chat.see_help")))
 
 
-def _subject(chat: Conversation) -> Mode:
-    """Return the mode that a command means: a team that is at work, or one that was while the agent is idle."""
-    mode = chat.state.mode
-    if chat.is_busy("team") or (mode == "agent" and not chat.is_busy(mode) and chat.client().is_here):
-        return "team"
-    return mode
-
-
 async def _latest(chat: Conversation) -> RoundView | None:
-    if job := chat.jobs.get(subject := _subject(chat)):
+    if job := chat.jobs.get(subject := chat.subject):
         return job.status()
     return await (chat.thread() if subject == "swarm" else chat.client(subject)).latest()
 
@@ -102,7 +94,7 @@ async def mode(chat: Conversation, rest: str) -> None:
 
 @command
 async def status(chat: Conversation, rest: str) -> Phrase | str:
-    subject, view = _subject(chat), await _latest(chat)
+    subject, view = chat.subject, await _latest(chat)
     is_busy = chat.is_busy(subject)
     team = phrase("chat.team", team=chat.client().name) if subject == "team" else None
     heading = sentences(phrase("chat.mode", mode=chat.state.mode), team)
@@ -137,7 +129,7 @@ async def cost(chat: Conversation, rest: str) -> Phrase:
 
 @command
 async def files(chat: Conversation, rest: str) -> Phrase | str:
-    client = chat.client(_subject(chat))
+    client = chat.client(chat.subject)
     found = [file for file in await client.files.all() if not file.path.startswith("skills/")] if client.is_here else []
     lines = [chat.voice("chat.file", path=file.path, number=file.number, author=file.author) for file in found]
     return _listing(chat, lines) or phrase("files.none")
@@ -145,14 +137,14 @@ async def files(chat: Conversation, rest: str) -> Phrase | str:
 
 @command
 async def memory(chat: Conversation, rest: str) -> Phrase | str:
-    client = chat.client(_subject(chat))
+    client = chat.client(chat.subject)
     entries = await client.memory.entries() if client.is_here else []
     return _listing(chat, [brief(str(entry), 300) for entry in reversed(entries)]) or phrase("chat.no_memory")
 
 
 @command
 async def skills(chat: Conversation, rest: str) -> Phrase | str:
-    client = chat.client(_subject(chat))
+    client = chat.client(chat.subject)
     found = await client.skills.all() if client.is_here else []
     return _listing(chat, [f"{skill.name}: {skill.description}" for skill in found]) or phrase("chat.no_skills")
 

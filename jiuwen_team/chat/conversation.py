@@ -80,6 +80,14 @@ class Conversation:
     def options(self) -> TeamOptions:
         return self._teams.options
 
+    @property
+    def subject(self) -> Mode:
+        """The mode that a command means: a team that is at work, or one that was while the single agent is idle."""
+        mode = self.state.mode
+        if self.is_busy("team") or (mode == "agent" and not self.is_busy(mode) and self.client().is_here):
+            return "team"
+        return mode
+
     # Clients
 
     def client(self, mode: Mode = "team") -> TeamClient:

@@ -165,9 +165,10 @@ async def sources(options: Options, words: Annotated[list[str] | None, _words(_S
     client = options.client()
     if verb == "forget":
         await client.sources.forget(rest[0])
-    found = await client.sources.all(voice())
+    found = await client.sources.all()
     lines = [say("cli.skipped", origin=each.origin, cause=each.fault) if each.fault else each.origin for each in found]
-    options.show(found, *lines or [say("cli.no_sources")])
+    data = [asdict(each) | {"fault": voice().say(each.fault or "")} for each in found]
+    options.show(data, *lines or [say("cli.no_sources")])
 
 
 @command("help.export")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jiuwen_bus.phrases import Voice
+from jiuwen_bus.phrases import as_phrase
 from jiuwen_team.client.access import Access
 from jiuwen_team.views.files import EntryView, MemberView, MemoryChange, SkillView, SourceView
 from jiuwen_teammate.workspace.paths import FileRefused, display_path, member_dir
@@ -88,13 +88,16 @@ class TeamSources:
     def __init__(self, access: Access) -> None:
         self._access = access
 
-    async def all(self, voice: Voice) -> list[SourceView]:
+    async def all(self) -> list[SourceView]:
         """Return each document that the team searches, or could not read."""
         from jiuwen_teammate.retrieval.library import Library
 
         async with self._access.workspace() as workspace:
             manifest = await Library(workspace.files.live, None).manifest()
-        return [SourceView(origin, source.root, voice.say(source.fault)) for origin, source in manifest.items()]
+        return [
+            SourceView(origin, source.root, as_phrase(source.fault) if source.fault else None)
+            for origin, source in manifest.items()
+        ]
 
     async def forget(self, source: str) -> None:
         """Take a source out, named as it was given. Passages that were cited stay."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from jiuwen_bus.phrases import Phrase
+
 
 @dataclass(frozen=True)
 class FileView:
@@ -72,6 +74,6 @@ class MemberView:
 
 @dataclass(frozen=True)
 class SourceView:
-    origin: str
-    source: str  # what the user named
-    fault: str  # why it could not be read
+    origin: str  # the document's name, as citations show it
+    source: str  # the file, folder or address that the user named
+    fault: Phrase | None  # why it could not be read
