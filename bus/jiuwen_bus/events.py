@@ -235,6 +235,7 @@ class HistoryPruned(EventBase):
     kind: Literal["pruned"] = "pruned"
     keep: int
     pages: list[str] = []  # the fetched pages that are dropped
+    pinned: list[str] = []  # blobs that no prune may drop, since a running swarm would not store them again
 
 
 class SwarmTurnEnded(EventBase):

@@ -121,7 +121,9 @@ class Channel:
 
     def _conversation(self, chat: str) -> Conversation:
         if chat not in self._chats:
-            self._chats[chat] = Conversation(f"{self._name}:{chat}", ChatSurface(self._outbox, chat), self._teams)
+            self._chats[chat] = Conversation(
+                f"{self._name}:{chat}", ChatSurface(self._outbox, chat), self._teams, person_at(self._name)
+            )
             self._chats[chat].chosen_language = chosen_language()
         return self._chats[chat]
 

@@ -130,7 +130,11 @@ async def cost(chat: Conversation, rest: str) -> Phrase:
 @command
 async def files(chat: Conversation, rest: str) -> Phrase | str:
     client = chat.client(chat.subject)
-    found = [file for file in await client.files.all() if not file.path.startswith("skills/")] if client.is_here else []
+    found = (
+        [file for file in await client.files.all(fresh=False) if not file.path.startswith("skills/")]
+        if client.is_here
+        else []
+    )
     lines = [chat.voice("chat.file", path=file.path, number=file.number, author=file.author) for file in found]
     return _listing(chat, lines) or phrase("files.none")
 
@@ -145,7 +149,7 @@ async def memory(chat: Conversation, rest: str) -> Phrase | str:
 @command
 async def skills(chat: Conversation, rest: str) -> Phrase | str:
     client = chat.client(chat.subject)
-    found = await client.skills.all() if client.is_here else []
+    found = await client.skills.all(fresh=False) if client.is_here else []
     return _listing(chat, [f"{skill.name}: {skill.description}" for skill in found]) or phrase("chat.no_skills")
 
 

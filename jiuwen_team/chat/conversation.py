@@ -23,16 +23,15 @@ from jiuwen_team.basics import (
 )
 from jiuwen_team.chat.queue import WorkQueue
 from jiuwen_team.chat.state import CHATS, ChatState, ChatStore, Mode
-from jiuwen_team.client import Decision, RunRequest, TeamClient, Teams, ThreadClient, person_at, request_owner
+from jiuwen_team.client import Decision, RunRequest, TeamClient, Teams, ThreadClient, request_owner
 from jiuwen_team.config.options import TeamOptions
 from jiuwen_team.config.paths import check_file_name
 from jiuwen_team.views.text import how_to_decide, request_line, summary_line
 
 logger = logging.getLogger("jiuwen_team")
 
-_SOMEBODY = person_at("chat")
 # Who wrote the message that is being handled. Work that it starts in the background inherits this.
-SENDER: ContextVar[str] = ContextVar("sender", default=_SOMEBODY)
+SENDER: ContextVar[str | None] = ContextVar("sender", default=None)
 _WORDS_OF_A_SENTENCE = 3  # fewer, such as "ok" or an order's number, say nothing of the user's language
 
 
@@ -50,9 +49,10 @@ class Conversation:
     """Routes each message to whoever answers in the present mode. With no `team`, it has one of its own."""
 
     def __init__(
-        self, thread: str, surface: Surface, teams: Teams, *, team: str | None = None, attended: bool = True
+        self, thread: str, surface: Surface, teams: Teams, actor: str, *, team: str | None = None, attended: bool = True
     ) -> None:
         self.surface, self._teams, self._named_team, self._attended = surface, teams, team, attended
+        self._actor = actor  # of what no message asks for
         self.root = teams.options.root
         self.store = ChatStore(self.root, thread)
         self.queue = WorkQueue(self.store, self._notify)
@@ -97,10 +97,10 @@ class Conversation:
         if mode == "agent":
             name = f"agent-{self.state.generation}"
             options = replace(options, root=self.state.folder(self.root), bus="embedded", temporary=False)
-        return self._teams.client(name, SENDER.get(), options)
+        return self._teams.client(name, SENDER.get() or self._actor, options)
 
     def thread(self) -> ThreadClient:
-        return self._teams.client(self.team_name, SENDER.get(), self.options).thread(self.state.swarm_thread)
+        return self.client().thread(self.state.swarm_thread)
 
     # Messages
 
@@ -255,7 +255,7 @@ class Conversation:
             goal = None
         background, was_private = "", False
         if mode == "team" and goal and (agent := self.client("agent")).is_here:
-            background, was_private = await agent.members.handover()
+            background, was_private = await agent.memory.for_team()
         private = self._note_privacy(client) or was_private
         request = RunRequest(
             goal, solo=mode == "agent", attended=self._attended, background=background, private=private

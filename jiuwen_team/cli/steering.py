@@ -22,7 +22,7 @@ async def send(
     thread: Thread = None,
 ) -> None:
     if thread:
-        _show_reply(options, await thread_client(options, thread).send(" ".join(text)))
+        _show_reply(options, await thread_client(options, thread).answer_user(" ".join(text)))
     else:
         client = options.client()
         options.tell(await client.send(" ".join(text), seen=seen_requests(client)))

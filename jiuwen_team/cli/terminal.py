@@ -37,7 +37,7 @@ class Terminal:
 
 async def converse(thread: str, team: str | None, teams: Teams) -> int:
     terminal, typed = Terminal(), sys.stdin.isatty()
-    chat = Conversation(thread, terminal, teams, team=team, attended=typed)
+    chat = Conversation(thread, terminal, teams, ACTOR, team=team, attended=typed)
     chat.chosen_language = chosen_language()
     if chat.state.queued:  # what waited when the user left is not taken up unasked
         chat.store.change(queued=[])

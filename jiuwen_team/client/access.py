@@ -39,18 +39,17 @@ class Access:
 
     def reading(self) -> AbstractAsyncContextManager[LiveBoard]:
         """Open the board. That needs no server, unless the options name a bus or the team has no folder here."""
-        return self._shared_or(self._reader())
+        return self._reusing(self._reader())
 
     def writing(self) -> AbstractAsyncContextManager[LiveBoard]:
         """Open the board on its home bus, or take that of the job that leads it."""
         if job := self.running_job:
             return nullcontext(job.live)
-        return self._shared_or(open_for_writing(self.folder, self.options.bus_url))
+        return self._reusing(open_for_writing(self.folder, self.options.bus_url))
 
     def following(self) -> AbstractAsyncContextManager[LiveBoard]:
-        """Open the board for a long time, so that it shows what other processes write."""
-        bus_url = self.options.bus_url or bus_url_of(self.folder)
-        return self.shared.boards.use(self.folder, open_for_reading(self.folder, bus_url))
+        """Open the board on its home bus for a long time. The front end's other calls use it meanwhile."""
+        return self.shared.boards.use(self.folder, open_for_writing(self.folder, self.options.bus_url))
 
     @asynccontextmanager
     async def workspace(self, *, fresh: bool = False) -> AsyncIterator["Workspace"]:
@@ -78,5 +77,6 @@ class Access:
         needs_bus = self.options.bus or not self.folder.exists()
         return open_for_reading(self.folder, self.options.bus_url if needs_bus else None)
 
-    def _shared_or(self, opener: AbstractAsyncContextManager[LiveBoard]) -> AbstractAsyncContextManager[LiveBoard]:
+    def _reusing(self, opener: AbstractAsyncContextManager[LiveBoard]) -> AbstractAsyncContextManager[LiveBoard]:
+        """Return the board that is being followed, if there is one, and else the opener."""
         return self.shared.boards.use(self.folder, opener) if self.folder in self.shared.boards else opener

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from jiuwen_bus.phrases import as_phrase
 from jiuwen_team.client.access import Access
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from jiuwen_teammate.memory import Entry
 
 _MAX_FOUND = 20
+
+
+class Handover(NamedTuple):
+    background: str
+    private: bool  # it must stay off the web
 
 
 class TeamMemory:
@@ -60,17 +65,34 @@ class TeamMemory:
         key = key_of(kind.strip("[] ").lower(), title)
         return next((entry for entry in await self.entries() if key_of(entry.kind, entry.title) == key), None)
 
+    async def for_team(self) -> Handover:
+        """Return what a conversation's single agent has heard and kept, for a team to read."""
+        from jiuwen_leader.single_agent import AGENT
+        from jiuwen_teammate.prompts import sections
+
+        async with self._access.workspace() as workspace:
+            board, notes = workspace.board, []
+            for version in workspace.files.below(f"{member_dir(AGENT)}/memory"):
+                with suppress(FileRefused):
+                    notes.append(await workspace.files.text(version))
+        said = [(past.goal, past.answer) for past in board.past[-5:]]
+        if board.round:
+            said.append((board.round.goal, board.round.answer))
+        talk = "\n".join(f"User: {goal[:1000]}\nAssistant: {answer[:1000]}" for goal, answer in said)
+        known = sections(("The assistant's memory", "\n".join(notes)[-6000:]), ("The conversation so far", talk))
+        return Handover(known, not board.setup.web or bool(board.sources and not board.setup.web_setting))
+
 
 class TeamSkills:
     def __init__(self, access: Access) -> None:
         self._access = access
 
-    async def all(self, member: str | None = None) -> list[SkillView]:
+    async def all(self, member: str | None = None, *, fresh: bool = True) -> list[SkillView]:
         """Return the team's skills, or a member's own."""
         from jiuwen_team.resources.skills import skills_folder
         from jiuwen_teammate.skills import skills_in
 
-        async with self._access.workspace(fresh=True) as workspace:
+        async with self._access.workspace(fresh=fresh) as workspace:
             skills = await skills_in(workspace.files, skills_folder(workspace, member))
         return [SkillView(skill.name, skill.description, display_path(skill.path), skill.for_teams) for skill in skills]
 
@@ -129,23 +151,6 @@ class TeamMembers:
                 notes = [_entry_view(entry) for entry in await notes_of(files, name)]
                 members.append(MemberView(name, member.role, member.model, list(member.tools), agent_md, skills, notes))
         return members
-
-    async def handover(self) -> tuple[str, bool]:
-        """Return what a single agent has heard and kept, for a team to read; and whether it must stay off the web."""
-        from jiuwen_leader.single_agent import AGENT
-        from jiuwen_teammate.prompts import sections
-
-        async with self._access.workspace() as workspace:
-            board, notes = workspace.board, []
-            for version in workspace.files.below(f"{member_dir(AGENT)}/memory"):
-                with suppress(FileRefused):
-                    notes.append(await workspace.files.text(version))
-        said = [(past.goal, past.answer) for past in board.past[-5:]]
-        if board.round:
-            said.append((board.round.goal, board.round.answer))
-        talk = "\n".join(f"User: {goal[:1000]}\nAssistant: {answer[:1000]}" for goal, answer in said)
-        known = sections(("The assistant's memory", "\n".join(notes)[-6000:]), ("The conversation so far", talk))
-        return known, not board.setup.web or bool(board.sources and not board.setup.web_setting)
 
 
 def _entry_view(entry: "Entry") -> EntryView:

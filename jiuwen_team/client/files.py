@@ -22,15 +22,15 @@ _PREVIEW_BYTES = 1_000_000
 class TeamFiles:
     """The end of a path is enough to name a file, a member's too.
 
-    With `exact`, only the whole path of a shared file counts, so that nothing reaches a member's private folder.
+    With `shared_only`, only the whole path of a shared file counts, so that nothing reaches a member's private folder.
     """
 
-    def __init__(self, access: Access, exact: bool = False) -> None:
-        self._access, self._exact = access, exact
+    def __init__(self, access: Access, shared_only: bool = False) -> None:
+        self._access, self._shared_only = access, shared_only
 
-    async def all(self, *, deleted: bool = False) -> list[FileView]:
-        """Return the latest version of each file in the shared workspace."""
-        async with self._access.workspace(fresh=True) as workspace:
+    async def all(self, *, deleted: bool = False, fresh: bool = True) -> list[FileView]:
+        """Return the latest version of each file in the shared workspace. With `fresh`, edits on disk count."""
+        async with self._access.workspace(fresh=fresh) as workspace:
             versions = workspace.files.below(SHARED)
             if deleted:
                 versions += [
@@ -40,12 +40,12 @@ class TeamFiles:
 
     async def history(self, path: str) -> list[FileView]:
         """Return a file's versions, the oldest first."""
-        async with self._access.workspace(fresh=not self._exact) as workspace:
+        async with self._access.workspace(fresh=not self._shared_only) as workspace:
             return [_view(workspace, version) for version in await workspace.versions(self._named(workspace, path))]
 
     async def read(self, path: str, number: int | None = None) -> tuple[FileView, bytes]:
         """Return the latest version of a file, or an earlier one, with its bytes."""
-        async with self._access.workspace(fresh=not self._exact) as workspace:
+        async with self._access.workspace(fresh=not self._shared_only) as workspace:
             version = await workspace.version(self._named(workspace, path), number)
             if not version.blob:
                 raise NotFound("files.deleted_in", path=display_path(version.path), number=version.number)
@@ -56,7 +56,7 @@ class TeamFiles:
         from jiuwen_team.export import html_body
         from jiuwen_team.resources.reports import readable
 
-        async with self._access.workspace(fresh=not self._exact) as workspace:
+        async with self._access.workspace(fresh=not self._shared_only) as workspace:
             version, text, html = await workspace.version(path := self._named(workspace, path), number), None, None
             if version.blob and version.size <= _PREVIEW_BYTES:
                 with suppress(FileRefused):
@@ -71,7 +71,7 @@ class TeamFiles:
 
     async def diff(self, path: str, old: int | None = None, new: int | None = None) -> str:
         """Return a unified diff between two versions. By default, it shows what the latest changed."""
-        async with self._access.workspace(fresh=not self._exact) as workspace:
+        async with self._access.workspace(fresh=not self._shared_only) as workspace:
             return await workspace.diff(self._named(workspace, path), old, new)
 
     async def restore(self, path: str, number: int) -> FileView:
@@ -84,12 +84,12 @@ class TeamFiles:
         """Return a Markdown file's path, and the file in another format. With no path, export the last report."""
         from jiuwen_team.resources.reports import export_file, last_report
 
-        async with self._access.workspace(fresh=not self._exact) as workspace:
+        async with self._access.workspace(fresh=not self._shared_only) as workspace:
             path = path or last_report(workspace)
             return path, await export_file(workspace, self._named(workspace, path), format)
 
     def _named(self, workspace: "Workspace", path: str) -> str:
-        if not self._exact:
+        if not self._shared_only:
             return path
         if not (version := workspace.board.files.get(file_key(locate(path)))):
             raise NotFound("files.not_found", path=path)

@@ -72,7 +72,7 @@ class Maintenance:
             return None
         async with open_for_writing(self._folder, self._access.options.bus_url) as live:
             if not await live.commit(
-                HistoryPruned(expects=fence, actor=self._access.actor, keep=keep, pages=plan.pages)
+                HistoryPruned(expects=fence, actor=self._access.actor, keep=keep, pages=plan.pages, pinned=plan.pinned)
             ):
                 raise UsageError("team.changed_meanwhile")
             await live.log.drop(plan.drops)

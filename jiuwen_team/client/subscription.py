@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from jiuwen_bus.board.live import LiveBoard
 from jiuwen_bus.board.replay import thread_topics
 from jiuwen_bus.board.thread import thread_topic
+from jiuwen_bus.connect import DATABASE
+from jiuwen_bus.errors import TeamError
 from jiuwen_bus.events import Event, RoundStarted, UsageRecorded
 from jiuwen_team.client.access import Access
-from jiuwen_team.client.boards import leader_of
+from jiuwen_team.client.boards import leader_of, open_for_reading
 from jiuwen_team.views.models import RoundView, Trail, round_view, trail_of
 from jiuwen_team.views.streaming import TextStreams
 from jiuwen_teammate.models.messages import ToolCall
@@ -21,7 +23,8 @@ _MAX_CALLS = 24  # tasks whose latest call is shown
 class Subscription:
     """`on_change` is called whenever something may have changed."""
 
-    def __init__(self, live: LiveBoard, thread: LiveBoard, folder: Path) -> None:
+    def __init__(self, live: LiveBoard, thread: LiveBoard, folder: Path, is_live: bool) -> None:
+        self.is_live = is_live  # or else it does not change, and the caller should subscribe again soon
         self._live, self._thread, self._folder = live, thread, folder
         self.on_change: Callable[[], None] = lambda: None
         self.drafts = TextStreams(lambda: self.on_change())
@@ -90,8 +93,16 @@ class Subscription:
 
 @asynccontextmanager
 async def subscribe(access: Access, thread_name: str) -> AsyncIterator[Subscription]:
-    async with access.following() as live, LiveBoard.following(live.log, thread_topic(thread_name)) as thread:
-        subscription = Subscription(live, thread, access.folder)
+    """Follow a team. If its bus cannot be reached, show the folder's copy as it is now."""
+    async with AsyncExitStack() as stack:
+        try:
+            live, is_live = await stack.enter_async_context(access.following()), True
+        except TeamError:
+            if not (access.folder / DATABASE).exists():
+                raise
+            live, is_live = await stack.enter_async_context(open_for_reading(access.folder)), False
+        thread = await stack.enter_async_context(LiveBoard.following(live.log, thread_topic(thread_name)))
+        subscription = Subscription(live, thread, access.folder, is_live)
         with live.listening(subscription.notice), thread.listening(lambda event: subscription.on_change()):
             await live.log.hear(subscription.drafts.hear)
             try:

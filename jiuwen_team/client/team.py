@@ -55,7 +55,7 @@ class TeamClient:
         self.options, self.folder = options, team_folder(options.root, name, options.temporary)
         self.name = self.folder.name
         self._access = access = Access(self.folder, options, actor, shared or Shared())
-        self.files, self.shared_files = TeamFiles(access), TeamFiles(access, exact=True)
+        self.files, self.shared_files = TeamFiles(access), TeamFiles(access, shared_only=True)
         self.memory, self.skills = contents.TeamMemory(access), contents.TeamSkills(access)
         self.sources, self.members = contents.TeamSources(access), contents.TeamMembers(access)
         self.maintenance = Maintenance(access)
@@ -168,7 +168,7 @@ class TeamClient:
             return round_view(then.board, self.folder, await leader_of(then, self.folder))
 
     async def latest(self) -> RoundView | None:
-        """Return the latest round. A team that does not exist yet has none."""
+        """Return what `status` does, but None rather than an error for a team that does not exist yet."""
         with suppress(NotFound):
             return await self.status() if self.is_here or self.options.bus_url else None
         return None
@@ -176,9 +176,7 @@ class TeamClient:
     async def rounds(self) -> list[PastRound]:
         """Return the latest rounds, the oldest first."""
         async with self._access.reading() as live:
-            now = live.board.round
-            latest = [PastRound(now.number, now.goal, now.status, now.answer, now.artifacts)] if now else []
-            return [*live.board.past, *latest]
+            return [*live.board.past, live.board.round.as_past()] if live.board.round else []
 
     async def task(self, name: str, round: int | None = None) -> "TaskDetails":
         """Return the steps, messages and outputs of a task, or of `leader`."""

@@ -34,7 +34,7 @@ class ThreadClient:
         """Return the agents' reply to a user's message."""
         return await self._swarm.reply(message, self.name)
 
-    async def send(self, text: str) -> "SwarmReply":
+    async def answer_user(self, text: str) -> "SwarmReply":
         """Answer the user as a person from the team."""
         return await self._swarm.answer(text, self.name)
 

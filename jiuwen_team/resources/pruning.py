@@ -5,32 +5,35 @@ Events always stay. What can go are agents' steps, blobs and snapshots.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from jiuwen_bus.board.live import SNAPSHOT, LiveBoard
 from jiuwen_bus.board.replay import thread_topics
-from jiuwen_bus.log.records import BLOB, DELTA, POINTER
+from jiuwen_bus.log.records import BLOB, DELTA
 from jiuwen_bus.log.sqlite.database import Database
 from jiuwen_team.views.models import PrunePlan
 from jiuwen_teammate.agent.steps import STEPS, InputStep, agent_key, read_step, split_steps_topic
+from jiuwen_teammate.citations.numbering import cited_ids
 from jiuwen_teammate.retrieval.library import Library
 from jiuwen_teammate.workspace.files import Files
+from jiuwen_teammate.workspace.paths import FileRefused
 
-# Both find too much rather than too little.
-_LABEL = re.compile(rb"\bS(\d{1,9})\b")
+_BARE_LABEL = re.compile(r"\bS(\d{1,9})\b", re.A)  # as in a delivered report's list of references
 _BLOB_ID = re.compile(rb"[0-9a-f]{64}")
 
 
 async def plan_prune(live: LiveBoard, database: Database, keep: int) -> PrunePlan:
     """Return what to drop. `live` is the board of `database`."""
     kept, end = _Kept(live), database.end() + 1
-    dropped_steps = await _sort_steps(kept, database, keep)
-    versions = await _sort_versions(kept, keep)
+    dropped_steps = await _keep_steps(kept, database, keep)
+    versions = await _keep_versions(kept, keep)
     await _keep_sources(kept)
     drops = dict.fromkeys(dropped_steps, end) | dict(_old_snapshots(database, end))
     pointers = [record for record in database.pointers() if record.position >= drops.get(record.topic, 0)]
-    kept.blobs |= {_blob_of(record.data) for record in pointers if not record.topic.startswith(DELTA)}
-    await _keep_bases(kept, {record.topic: _blob_of(record.data) for record in pointers})
-    for topic in (*database.topics(f"{BLOB}."), *database.topics(f"{DELTA}.")):
+    kept.blobs |= kept.pinned | {record.points_to for record in pointers if not record.topic.startswith(DELTA)}
+    await _keep_bases(kept, {record.topic: record.points_to for record in pointers})
+    # A delta goes before all that it needs, so that a prune which is cut short leaves none without its base.
+    for topic in (*reversed(database.topics(f"{DELTA}.")), *database.topics(f"{BLOB}.")):
         if topic.split(".")[1] not in kept.blobs:
             drops[topic] = end
     sizes = {topic: database.size_of(topic, before) for topic, before in drops.items()}
@@ -38,6 +41,7 @@ async def plan_prune(live: LiveBoard, database: Database, keep: int) -> PrunePla
         keep=keep,
         drops={topic: before for topic, before in drops.items() if sizes[topic]},
         pages=[url for url, page in live.board.pages.items() if page.document not in kept.blobs],
+        pinned=sorted(kept.pinned - live.board.pinned),
         versions=versions,
         rounds=len({split_steps_topic(topic)[0] for topic in dropped_steps}),
         size=sum(sizes.values()),
@@ -49,14 +53,15 @@ class _Kept:
 
     def __init__(self, live: LiveBoard) -> None:
         self.live = live
-        self.blobs: set[str | None] = set(live.board.unremembered)
+        self.blobs: set[str | None] = {*live.board.unremembered, *live.board.pinned}
+        self.pinned: set[str] = set()
         self.labels: set[int] = set()
 
-    def note_citations(self, data: bytes) -> None:
-        self.labels.update(map(int, _LABEL.findall(data.replace(b"\0", b""))))  # a person may have saved it as UTF-16
+    def note_citations(self, text: str) -> None:
+        self.labels.update(cited_ids(text), map(int, _BARE_LABEL.findall(text)))
 
 
-async def _sort_steps(kept: _Kept, database: Database, keep: int) -> list[str]:
+async def _keep_steps(kept: _Kept, database: Database, keep: int) -> list[str]:
     """Keep the steps of the latest rounds, of the team and of each swarm thread. Return the topics of the others."""
     log, board = kept.live.log, kept.live.board
     topics, dropped = database.topics(f"{STEPS}."), []
@@ -71,17 +76,17 @@ async def _sort_steps(kept: _Kept, database: Database, keep: int) -> list[str]:
         if round > latest_of_thread.get(key, latest) - keep or (not is_thread and round in board.unremembered.values()):
             async for record in log.read(topic):
                 kept.blobs.update(name.decode() for name in _BLOB_ID.findall(record.data))
-                kept.note_citations(record.data)
+                kept.note_citations(record.data.decode(errors="replace"))
             continue
         dropped.append(topic)
-        if is_thread:  # a swarm that is running does not store a system prompt again
+        if is_thread:
             async for record in log.read(topic):
-                if isinstance(step := read_step(record).step, InputStep):
-                    kept.blobs.add(step.system)
+                if isinstance(step := read_step(record).step, InputStep) and step.system:
+                    kept.pinned.add(step.system)
     return dropped
 
 
-async def _sort_versions(kept: _Kept, keep: int) -> int:
+async def _keep_versions(kept: _Kept, keep: int) -> int:
     """Keep the latest versions of each file, and return how many others there are."""
     files, dropped = Files(kept.live), 0
     for key, latest in kept.live.board.files.items():
@@ -90,7 +95,8 @@ async def _sort_versions(kept: _Kept, keep: int) -> int:
                 dropped += version.number - kept.live.board.oldest_kept.get(key, 1) + 1
                 break
             kept.blobs.add(version.blob)
-            kept.note_citations(await files.data(version))
+            with suppress(FileRefused):
+                kept.note_citations(await files.text(version))
     return dropped
 
 
@@ -100,7 +106,7 @@ async def _keep_sources(kept: _Kept) -> None:
     texts = [past.answer for past in board.past]
     if round := board.round:
         texts += [round.answer, *(task.summary for task in round.tasks.values())]
-    kept.note_citations("\n".join(texts).encode(errors="replace"))
+    kept.note_citations("\n".join(texts))
     for id, (passage, _) in enumerate(board.ledger, 1):
         if id in kept.labels:
             kept.blobs |= {passage.document, passage.original}
@@ -113,7 +119,7 @@ async def _keep_sources(kept: _Kept) -> None:
         kept.blobs |= {source.document, source.original}
 
 
-async def _keep_bases(kept: _Kept, pointed_to: dict[str, str]) -> None:
+async def _keep_bases(kept: _Kept, pointed_to: dict[str, str | None]) -> None:
     """Keep what each kept delta needs: its base, and the blob that holds it if it is large."""
     queue = [name for name in kept.blobs if name]
     for name in queue:
@@ -129,7 +135,3 @@ def _old_snapshots(database: Database, end: int) -> Iterator[tuple[str, int]]:
     for topic in database.topics("snapshot."):
         last = database.last(topic)
         yield topic, last.position if last and topic.startswith(f"{SNAPSHOT}.") else end
-
-
-def _blob_of(pointer: bytes) -> str:
-    return pointer.removeprefix(POINTER).decode()

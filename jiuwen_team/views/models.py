@@ -135,6 +135,7 @@ class PrunePlan:
     keep: int  # rounds, and versions of each file
     drops: Drops
     pages: list[str]  # fetched pages that nothing cites
+    pinned: list[str]  # the system prompts of swarm threads whose steps go
     versions: int  # of files
     rounds: int  # whose steps go
     size: int  # in bytes

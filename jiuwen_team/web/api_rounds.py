@@ -11,12 +11,11 @@ from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from jiuwen_team.basics import Phrase, UsageError, Voice, first_of, fix_surrogates, phrase
-from jiuwen_team.chat.conversation import SENDER
 from jiuwen_team.chat.state import Mode
 from jiuwen_team.client import MAX_GOAL_CHARACTERS, Decision, RunRequest
 from jiuwen_team.views.models import TeamSummary, Trail
 from jiuwen_team.views.steps import TaskDetails
-from jiuwen_team.web.chat import ACTOR, ChatMessage
+from jiuwen_team.web.chat import ChatMessage
 from jiuwen_team.web.language import error_body, language_asked_for
 from jiuwen_team.web.page_stream import PageStream
 from jiuwen_team.web.rendering import Round, round_for, trail_for
@@ -159,7 +158,6 @@ async def _decide(site: Site, team: str, approved: bool, body: Verdict) -> Phras
     client = await site.existing(team)
     if body.request is None:
         return await client.answer(decision)
-    SENDER.set(ACTOR)
     return await site.chat(team).decide(decision) or phrase("web.swarm_goes_on")
 
 

@@ -103,7 +103,7 @@ class Transcript:
 class WebChat(Conversation):
     def __init__(self, team: str, teams: Teams) -> None:
         self.transcript = Transcript()
-        super().__init__(f"{THREADS}{team}", self.transcript, teams, team=team)
+        super().__init__(f"{THREADS}{team}", self.transcript, teams, ACTOR, team=team)
         self.transcript.file = self.state.folder(self.root) / "messages.jsonl"
         self.store.on_change = self.transcript.changed
 

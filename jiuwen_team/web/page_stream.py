@@ -114,7 +114,7 @@ class PageStream:
             await asyncio.sleep(_LOOK_SECONDS if self._fault else 0.1 if self._chat.state.owed else 0.5)
 
     async def _follow(self, client: TeamClient) -> None:
-        """Return when the team is gone, or the conversation has begun another thread."""
+        """Return when the team is gone, the conversation has begun another thread, or the bus is to be tried again."""
         thread = self._site.chat(client.name).state.swarm_thread
         async with client.subscribe(thread) as team:
             team.on_change = self._news.set
@@ -123,3 +123,5 @@ class PageStream:
                 self._team, self._fault, self._ready = team, "", True
                 self._news.set()
                 await team.sleep(_LOOK_SECONDS)
+                if not team.is_live:
+                    return

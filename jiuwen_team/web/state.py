@@ -50,10 +50,12 @@ class Site:
         return chat
 
     async def submit(self, team: str, request: RunRequest) -> None:
-        """Resume or redo. If this server is to lead, the answer will appear in the team's conversation."""
-        outcome = await (await self.existing(team)).submit(replace(request, attended=True))
+        """Resume or redo, with the files and the privacy of the team's conversation, where the answer will appear."""
+        await self.existing(team)
+        chat = self.chat(team)
+        outcome = await chat.client().submit(replace(request, attended=True, private=chat.state.private))
         if not isinstance(outcome, Phrase):
-            self.chat(team).follow(outcome)
+            chat.follow(outcome)
 
     async def summaries(self, voice: Voice) -> list[TeamSummary]:
         """Return the teams in the folder, on the bus, and those that are only a conversation so far, latest first."""

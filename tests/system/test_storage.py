@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from jiuwen_bus.connect import connection_to
-from jiuwen_bus.log.nats.connection import stream_name
-from jiuwen_team import Member, Swarm, Task, Team, UsageError
+from jiuwen_bus.log.nats.connection import NatsConnection, stream_name
+from jiuwen_team import Member, Swarm, Task, Team, TeamError, UsageError, tool
 from jiuwen_team.client import TeamClient
 from jiuwen_team.config.options import TeamOptions
 from jiuwen_team.resources.workspace import editing
@@ -219,3 +219,82 @@ async def test_a_large_file_does_not_fill_a_server_that_other_teams_share(model,
         put(modest, "data.bin", random.Random(0).randbytes(4 * MB))
         assert (await modest.run("Go")).status == "done"
         assert len(await client_of(modest).files.history("data.bin")) == 1
+
+
+@pytest.mark.parametrize("citation", ["[S1-S3]", "[S1, 2]", "[s2]", "[Ｓ2]"])
+async def test_prune_keeps_what_a_persons_file_cites_however_it_is_spelled(citation, model):
+    for name in "abc":
+        Path(f"{name}.md").write_text(f"The harbour {name} has cranes.")
+    model.script = team_script([task("a", description="Cranes of each harbour")])
+    team = Team(model=model.settings(), web=False, sources=["a.md", "b.md", "c.md"])
+    await team.run("One")
+    client = client_of(team)
+    put(team, "mine.md", f"There are cranes {citation}.".encode("utf-16"))
+    for name in "abc":
+        await client.sources.forget(f"{name}.md")
+    model.script = team_script([])
+    await Team(model=model.settings(), web=False).run("Two")
+    before = await client.files.export("mine.md", "html")
+    assert (await client.maintenance.prune(1, lambda plan: True)).drops
+    assert b"has cranes" in before[1] and await client.files.export("mine.md", "html") == before
+
+
+async def test_a_pruned_version_that_is_still_on_a_disk_is_not_taken_for_an_edit(team, model):
+    """As on a second machine, whose leader was killed before it had noted what it put there."""
+    client = client_of(team)
+    put(team, "a.txt", b"One")
+    await team.run("Go")
+    notes = (notes_file := team.folder / ".run/checkout.json").read_bytes()
+    for text in (b"Two", b"Three"):
+        put(team, "a.txt", text)
+        await team.resume()
+    await client.maintenance.prune(1, lambda plan: True)
+    file = put(team, "a.txt", b"Two")
+    notes_file.write_bytes(notes)
+    await team.resume()
+    assert (file.read_bytes(), len(await client.files.history("a.txt"))) == (b"Three", 1)
+
+
+@pytest.mark.parametrize("bus", ["nats"], indirect=True)
+@pytest.mark.parametrize("purges", range(0, 12, 2))
+async def test_a_prune_that_is_cut_short_harms_nothing_and_the_next_finishes_it(purges, team, monkeypatch):
+    client, real, left = client_of(team), NatsConnection.purge, iter(range(purges))
+    first, other = noise(30_000, 1), noise(30_000, 2)
+    versions = [first, first + "a", first + "ab", first + "abc", other]
+
+    async def write_all(texts):
+        async with editing(team.folder) as workspace:
+            for text in texts:
+                await workspace.files.put("team-workspace/a.txt", text.encode(), "user")
+
+    async def purge(*arguments):
+        if next(left, None) is None:
+            raise TeamError("The connection is lost.")
+        await real(*arguments)
+
+    await team.run("One")
+    await team.run("Two")
+    await write_all([*versions, *(other + "x" * n for n in range(1, 8)), noise(30_000, 3)])
+    with monkeypatch.context() as patch, pytest.raises(TeamError, match="is lost"):
+        patch.setattr(NatsConnection, "purge", purge)
+        await client.maintenance.prune(1, lambda plan: True)
+    await write_all(later := [*versions[::-1], *(first + "y" * n for n in range(1, 20))])
+    await client.maintenance.prune(len(later), lambda plan: True)
+    history = await client.files.history("a.txt")
+    assert [(await client.files.read("a.txt", version.number))[1].decode() for version in history] == later
+
+
+async def test_a_swarm_that_is_held_open_can_be_resumed_after_several_prunes(model, bus):
+    @tool(approval="user")
+    def refund() -> str:
+        return "Refunded."
+
+    model.script = lambda ask: call("refund") if ask.news == "Refund" else f"Re: {ask.news}"
+    agents, client = [Member("desk", tools=[refund])], TeamClient("default", TeamOptions())
+    async with Swarm(agents, model=model.settings(), bus=bus) as swarm:
+        await swarm.reply("Hello")
+        await swarm.answer("A person says hello.")
+        for _ in range(2):
+            await client.maintenance.prune(1, lambda plan: True)
+        assert (await swarm.reply("Refund")).status == "waiting"
+    assert (await Swarm(agents, model=model.settings(), bus=bus).approve()).text == "Re: Refunded."

@@ -27,7 +27,7 @@ class Person:
 
     def __init__(self, thread, team=None, **options):
         self.heard, self.files = [], []
-        self.chat = Conversation(thread, self, Teams(TeamOptions(**options)), team=team)
+        self.chat = Conversation(thread, self, Teams(TeamOptions(**options)), "user", team=team)
 
     async def say(self, text, files=()):
         self.heard.append(text)
@@ -268,7 +268,7 @@ async def test_a_spent_budget_is_raised_from_the_conversation(join, model):
     model.script = team_script([task("a"), task("b", "a")])
     ada = join(limits={"tokens": 10}, model=model.settings(price={"input": 1, "output": 1}))
     assert "To go on, raise it: /resume tokens N" in await ada.ask("/mode team Go")
-    assert "Write: /resume [--tokens N]" in await ada.ask("/resume with more")
+    assert "Write: /resume [tokens N]" in await ada.ask("/resume with more")
     assert "`tokens`: Input should be greater than 0" in await ada.ask("/resume tokens 0")
     assert "The answer." in await ada.ask("/resume —Tokens 1,000,000 cost-usd=2.5")
     assert "budget of 10 tokens is spent" in await ada.ask("Another")

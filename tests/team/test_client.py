@@ -10,7 +10,8 @@ import pytest
 import jiuwen_team
 import jiuwen_team.testing
 from jiuwen_team import Team, UsageError
-from parts import Latch, task, team_script, until, wait_until
+from jiuwen_team.testing import call
+from parts import Latch, Nats, free_port, task, team_script, until, wait_until
 from serving import Server
 
 
@@ -113,3 +114,39 @@ def test_a_chinese_goal_is_answered_in_chinese_unless_the_user_has_chosen_englis
     assert "模式：team。每个目标都交给团队。" in said
     assert "没有正在进行的工作。\n没有 /nonsense 这个命令。" in said
     assert "完成一个目标" in cli("--help", model=None, env={"JIUWEN_TEAM_LANGUAGE": "zh"}).out
+
+
+def test_the_api_redoes_with_the_files_and_the_privacy_of_the_teams_conversation(cli, model):
+    model.script = team_script([task("a", description="Count the cranes")])
+    server = Server(cli)
+    server.begin("t")
+    server.reaches("t", "done")
+    server("PUT", "/t/sources/port.md", content=b"The port has 12 cranes.")
+    wait_until(lambda: model.asked("extractor"))
+    server("POST", "/t/redo", {"task": "a"})
+    wait_until(lambda: len(model.asked(task="a")) == 2)
+    assert "The port has 12 cranes." in model.asked(task="a")[1].text
+
+
+def test_a_page_that_was_opened_while_the_bus_was_away_goes_on_when_it_is_back(cli, tmp_path):
+    with Nats(tmp_path / "nats") as nats:
+        cli("run", "One", "--bus", nats.url)
+        nats.kill()
+        server = Server(cli)
+        with server.http.stream("GET", "/teams/default/live") as stream:
+            changes = (json.loads(line[6:]) for line in stream.iter_lines() if line.startswith("data: "))
+            goals = (change["round"]["goal"] for change in changes if change.get("round"))
+            assert next(goals) == "One"
+            nats.start()
+            cli("run", "Two")
+            assert "Two" in goals
+            assert server("GET", "")[0]["round"] == 2
+
+
+def test_the_single_agents_request_is_decided_while_the_bus_for_teams_is_away(cli, model):
+    (cli.folder / "shop.py").write_text('def pay() -> str:\n    "Pay."\n    return "Paid."')
+    (cli.folder / "team.toml").write_text(
+        'recruit_tools = ["pay"]\n[tools.pay]\npython = "shop:pay"\napproval = "user"'
+    )
+    model.script = lambda ask: ask.news if ask.step else call("pay")
+    assert "Paid." in cli("chat", "--bus", f"nats://127.0.0.1:{free_port()}", typed="Pay\n/approve\n/status\n").out

@@ -36,6 +36,7 @@ class Board:
     files: dict[str, Version] = field(default_factory=dict)  # by file_key; earlier versions are in the log
     sources: ev.SourcesIndexed | None = None
     oldest_kept: dict[str, int] = field(default_factory=dict)  # by file_key: the first version that was not pruned
+    pinned: set[str] = field(default_factory=set)  # blobs that are never pruned
     pages: dict[str, ev.PageFetched] = field(default_factory=dict)  # by the address that was asked for
     ledger: list[LedgerLine] = field(default_factory=list)  # S1 is the first
     ledger_ids: dict[str, int] = field(default_factory=dict)
@@ -137,7 +138,7 @@ class Board:
 
     def _start(self, event: ev.RoundStarted) -> None:
         if last := self.round:
-            self.past.append(PastRound(last.number, last.goal, last.status, last.answer, last.artifacts))
+            self.past.append(last.as_past())
             del self.past[:-PAST_ROUNDS]
         self.round = Round(event, since=event.at, bound=event.bound, timed=bool(self.lead and self.lead.timed))
         self.thread.begin(event.round, PAST_ROUNDS)
@@ -150,6 +151,7 @@ class Board:
 
     def _prune(self, event: ev.HistoryPruned) -> None:
         self.versions["pruned"] = self.position
+        self.pinned.update(event.pinned)
         for key, version in self.files.items():
             if (oldest := version.number - event.keep + 1) > self.oldest_kept.get(key, 1):
                 self.oldest_kept[key] = oldest

@@ -155,6 +155,9 @@ class Round:
     def open(self) -> bool:
         return self.status == "unfinished"
 
+    def as_past(self) -> PastRound:
+        return PastRound(self.number, self.goal, self.status, self.answer, self.artifacts)
+
     def seconds(self, now: float) -> float:
         """Return the time worked, without pauses. `now` may be by another machine's clock, or one that has jumped."""
         unrecorded = 0 if self.since is None else max(0, now - self.since)

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
 from jiuwen_bus.errors import TeamError
@@ -47,7 +48,7 @@ class Blobs:
         self._pruned_at = 0
 
     def note_prune(self, position: int) -> None:
-        """From now on, count on no blob from before this position, except those of files' latest versions."""
+        """Note that blobs before this position may be dropped, so that one which is stored again is written again."""
         if position > self._pruned_at:
             self._pruned_at, self._written = position, set()
 
@@ -63,7 +64,7 @@ class Blobs:
         """
         name = blob_id(data)
         if len(data) > _SMALL_BYTES and name not in self._written:
-            # The base is chosen first. A blob that is missing after that cannot be among the base's own bases.
+            # Choose the base before looking for the blob: one that is missing then cannot be a base of its base.
             base = await self._base_after(like) if like else None
             position = await self._position_of(name)
             if position > self._pruned_at:
@@ -102,11 +103,20 @@ class Blobs:
         """Return the blob that the next version's delta is based on, and that version's number."""
         from jiuwen_bus.log.deltas import base_number
 
-        base, delta = latest, await self.delta(latest)
+        base, delta = latest, await self._delta_in_use(latest)
         number = delta.number + 1 if delta else 1
-        while delta and delta.number > base_number(number):
-            base, delta = delta.base, await self.delta(delta.base)
+        for _ in range(_MAX_DELTAS):
+            if not delta or delta.number <= base_number(number):
+                break
+            base, delta = delta.base, await self._delta_in_use(delta.base)
         return base, number
+
+    async def _delta_in_use(self, name: str) -> "Delta | None":
+        """Return None also for a blob that was stored whole since, whose old delta a prune may be about to drop."""
+        with suppress(BlobMissing):
+            if (delta := await self.delta(name)) and not await self._records.last_raw(f"{BLOB}.{name}.0"):
+                return delta
+        return None
 
     async def _delta_from(self, base: str, number: int, data: bytes) -> "Delta | None":
         """Return None if a delta would save less than half, or keep a much larger base from being pruned."""

@@ -135,9 +135,7 @@ class Log(ABC):
         return data if fits else POINTER + self.blobs.put(data).encode()
 
     async def _whole(self, record: Record) -> Record:
-        if record.data.startswith(POINTER):
-            return record._replace(data=await self.blobs.get(record.data.removeprefix(POINTER).decode()))
-        return record
+        return record._replace(data=await self.blobs.get(blob)) if (blob := record.points_to) else record
 
     def _enqueue(self, topic: str, data: bytes, stored: asyncio.Future[int] | None) -> None:
         if self._failure:

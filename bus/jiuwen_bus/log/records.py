@@ -18,3 +18,8 @@ class Record(NamedTuple):
     position: int
     topic: str
     data: bytes
+
+    @property
+    def points_to(self) -> str | None:
+        """The blob that holds the record's data, if that was too large for the record."""
+        return self.data.removeprefix(POINTER).decode() if self.data.startswith(POINTER) else None

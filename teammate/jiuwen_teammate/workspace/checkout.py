@@ -219,7 +219,7 @@ class Checkout:
                 await self._import(path, stamp, position)
 
     async def _is_later_version(self, path: str, blob: str | None, position: int) -> bool:
-        async for version in self._files.history(path):
+        async for version in self._files.history(path, with_pruned=True):
             if version.position <= position:
                 break
             if version.blob == blob:

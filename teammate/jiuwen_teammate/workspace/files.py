@@ -112,12 +112,12 @@ class Files:
         except (Unreadable, UnicodeDecodeError):
             raise _not_text(version) from None
 
-    async def history(self, path: str) -> AsyncIterator[Version]:
-        """Yield every version that has not been pruned, the newest first."""
+    async def history(self, path: str, *, with_pruned: bool = False) -> AsyncIterator[Version]:
+        """Yield the versions, the newest first. Of those that were pruned, only the hash is left."""
         if not (latest := self.live.board.files.get(file_key(path))):
             return
         position, number = latest.position, latest.number
-        while number >= self.live.board.oldest_kept.get(file_key(path), 1):
+        while number >= (1 if with_pruned else self.live.board.oldest_kept.get(file_key(path), 1)):
             event = read_event(await self.live.log.at(position))
             assert isinstance(event, FileWritten)
             yield Version(event.path, event.blob, event.size, event.author, event.task, event.at, number, position)
