@@ -173,7 +173,11 @@ class Conversation:
         if self.is_busy("team") and not self._is_running("team"):
             raise UsageError("round.starting")
         client = self.client()
-        outcome = await client.submit(replace(request, attended=self._attended, private=self._note_privacy(client)))
+        try:
+            outcome = await client.submit(replace(request, attended=self._attended, private=self._note_privacy(client)))
+        except TeamError as error:
+            self.failed |= error.code not in ("round.none_unfinished", "round.running")  # nothing was left to do
+            raise
         if isinstance(outcome, Phrase):
             return outcome
         self.follow(outcome)

@@ -29,11 +29,14 @@ async def init(options: Options) -> None:
 
 @command("help.doctor", "model")
 async def doctor(options: Options) -> int:
-    from jiuwen_team.views.text import padded
+    from jiuwen_team.views.text import labelled, padded
 
     checks, worded = [check async for check in options.client().maintenance.examine()], voice().say
     data = [check._asdict() | {"subject": worded(check.subject), "detail": worded(check.detail)} for check in checks]
-    options.show(data, *(f"{padded(say(_STATES[row['state']]), 7)} {row['subject']}: {row['detail']}" for row in data))
+    options.show(
+        data,
+        *(f"{padded(say(_STATES[row['state']]), 7)} {worded(labelled(row['subject'], row['detail']))}" for row in data),
+    )
     return max(check.exit_status for check in checks)
 
 
@@ -90,4 +93,10 @@ async def prune(
 
 
 def _dropped(plan: "PrunePlan") -> Phrase:
-    return phrase("cli.prune_plan", versions=plan.versions, rounds=plan.rounds, size=plan.size / 1e6)
+    parts = []
+    if plan.versions:
+        parts.append(phrase("cli.old_versions", count=plan.versions))
+    if plan.rounds:
+        parts.append(phrase("cli.old_steps", count=plan.rounds))
+    parts.append(phrase("cli.unused_data"))
+    return phrase("cli.prune_plan", parts=parts, size=plan.size / 1e6)

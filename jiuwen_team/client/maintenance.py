@@ -41,7 +41,7 @@ class Maintenance:
         if not from_copy and old != public_address(to):
             async with open_for_writing(self._folder, None) as live:
                 name, actor = self._folder.name, self._access.actor
-                free = await require_free_lease(live, name, take_over=False)
+                free = await require_free_lease(live, name, remedy="wait")
                 if live.board.lead:  # a dead leader's workers must stop first
                     async with hold_lease(live, await acquire_lease(live, name, actor, free, live.board.setup, [])):
                         pass
@@ -66,8 +66,9 @@ class Maintenance:
             raise no_such_team(self._folder)
         async with editing(self._folder, self._access.options.bus_url) as workspace:  # so the latest versions are known
             fence, plan = await self._plan_prune(workspace.files.live, keep)
-        if not plan.drops:
-            return plan
+            if not plan.drops:
+                await workspace.files.live.log.drop({})  # an earlier prune may have ended before it freed the space
+                return plan
         if not confirm(plan):
             return None
         async with open_for_writing(self._folder, self._access.options.bus_url) as live:
@@ -83,7 +84,7 @@ class Maintenance:
         from jiuwen_team.resources.pruning import plan_prune
 
         team, board = self._folder.name, live.board
-        fence = await require_free_lease(live, team, take_over=False) | board.expect("files", "round", "pruned")
+        fence = await require_free_lease(live, team, remedy="wait") | board.expect("files", "round", "pruned")
         if board.lead and board.round and board.round.open:  # a dead leader's workers may go on
             raise UsageError("round.unfinished", remedy="resume_or_stop", team=team, goal=brief(board.round.goal))
         await live.log.flush()

@@ -77,6 +77,10 @@ class Workspace:
         async for oldest in self.files.history(latest.path):
             if number in (None, oldest.number):
                 return oldest
+        if 1 <= (number or 0) < oldest.number:
+            raise UsageError(
+                "files.version_pruned", path=display_path(latest.path), number=number, oldest=oldest.number
+            )
         raise UsageError(
             "files.no_such_version", path=display_path(latest.path), oldest=oldest.number, latest=latest.number
         )

@@ -112,6 +112,9 @@ class SwarmRunner:
         """Approve or deny what waits, and go on. A request that is made while this waits for its turn is not meant."""
         decision = replace(decision, seen=[self._seen.get(thread, "")])
         async with self._turn(thread) as turn:
+            for asked in turn.runtime.live.board.requests:
+                if asked.sender not in self._equipment.members:  # another agent would go on, and not make the call
+                    raise UsageError("round.agent_not_here", agent=asked.sender)
             await steering.answer(turn.runtime.live, self._actor, decision)
             await carry_on(turn)
         return await self._announced(self._reply_of(turn.runtime.live, thread))

@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 
 from jiuwen_bus import events as ev
 from jiuwen_bus.phrases import Phrase, Voice, as_phrase, phrase
-from jiuwen_bus.types import USER, Usage
+from jiuwen_bus.types import LEADER, USER, Usage
 from jiuwen_team.views.result import Result, TaskResult
 from jiuwen_teammate.workspace.paths import display_path
 
@@ -35,6 +35,16 @@ def status_word(status: str) -> Phrase:
     return phrase(f"status.{status.replace(' ', '_')}")
 
 
+def who(name: str) -> Phrase | str:
+    """Return a member's name as it is, and the names that are the product's own in the reader's language."""
+    code = {LEADER: "task.leader", USER: "text.user", "extractor": "text.extractor"}.get(name)
+    return phrase(code) if code else name
+
+
+def labelled(label: Phrase | str, value: Phrase | str) -> Phrase:
+    return phrase("text.labelled", label=label, value=value)
+
+
 def spending(usage: Usage) -> Phrase:
     shares = []
     if usage.cached_tokens:
@@ -60,7 +70,7 @@ def is_for_user(event: ev.Event) -> bool:
 def request_line(asked: ev.QuestionAsked) -> Phrase:
     """Word a request that waits for the user, and how to answer it."""
     way = how_to_decide(asked.request) if asked.approval else phrase("remedy.reply", request=asked.request)
-    return phrase("event.asks_you", who=asked.task or asked.sender, text=asked.text, way=way)
+    return phrase("event.asks_you", who=asked.task or who(asked.sender), text=asked.text, way=way)
 
 
 def how_to_decide(request: str) -> Phrase:
@@ -90,14 +100,14 @@ def progress_line(event: ev.Event) -> Phrase | None:
             return phrase("event.reopened", task=event.task, feedback=brief(event.feedback))
         case ev.MessageSent():
             text = event.text if USER in event.to else brief(event.text)
-            return phrase("event.sent", sender=event.sender, to=event.to, text=text)
+            return phrase("event.sent", sender=who(event.sender), to=[who(name) for name in event.to], text=text)
         case ev.QuestionAsked() if event.to == USER:
             return request_line(event)
         case ev.QuestionAsked():
             return phrase("event.asks_leader", task=event.task, sender=event.sender, text=brief(event.text))
         case ev.QuestionAnswered():
             code = {True: "event.approves", False: "event.denies", None: "event.answers"}[event.approved]
-            return phrase(code, sender=event.sender, text=brief(event.text))
+            return phrase(code, sender=who(event.sender), text=brief(event.text))
     return None
 
 
@@ -119,10 +129,10 @@ def log_line(event: ev.Event) -> Phrase:
             return phrase("event.lead_released", cause=event.cause or event.reason)
         case ev.FileWritten():
             code = "event.wrote" if event.blob else "event.deleted"
-            return phrase(code, author=event.author, path=display_path(event.path), size=event.size)
+            return phrase(code, author=who(event.author), path=display_path(event.path), size=event.size)
         case ev.UsageRecorded():
-            who = f"{event.member} ({event.task})" if event.task else event.member
-            return phrase("event.spent", who=who, spending=spending(event.usage), model=event.model)
+            spender = f"{event.member} ({event.task})" if event.task else who(event.member)
+            return phrase("event.spent", who=spender, spending=spending(event.usage), model=event.model)
         case ev.RoundEnded():
             return phrase("event.ended", status=status_word(event.status), answer=brief(event.answer))
         case ev.SourcesIndexed():
@@ -172,13 +182,15 @@ def task_lines(voice: Voice, tasks: Sequence[TaskResult]) -> list[str]:
     lines = []
     for task in tasks:
         member = task.member or voice("text.anyone")
-        line = f"{padded(voice.say(status_word(task.status)), 9)} {task.id} ({member}): {brief(task.title, 60)}"
-        lines.append(f"{line}. {brief(voice.say(task.cause))}" if task.cause and task.status == "failed" else line)
+        code = "text.failed_task" if task.cause and task.status == "failed" else "text.task"
+        cause = brief(voice.say(task.cause)) if task.cause else ""
+        line = voice(code, task=task.id, member=member, title=brief(task.title, 60), cause=cause)
+        lines.append(f"{padded(voice.say(status_word(task.status)), 9)} {line}")
     return lines
 
 
 def cost_lines(voice: Voice, result: Result) -> list[str]:
-    return [f"{member}: {voice.say(spending(usage))}" for member, usage in result.usage_by_member.items()]
+    return [voice.say(labelled(who(member), spending(usage))) for member, usage in result.usage_by_member.items()]
 
 
 def padded(text: str, width: int) -> str:

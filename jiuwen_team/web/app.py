@@ -8,7 +8,7 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 
-from jiuwen_team.basics import NotFound, TeamError, UsageError, topic
+from jiuwen_team.basics import NotFound, TeamError, UsageError, phrase, topic
 from jiuwen_team.export import stylesheet
 from jiuwen_team.web import api_contents, api_rounds
 from jiuwen_team.web.language import error_response
@@ -55,7 +55,7 @@ def build_app(site: Site) -> FastAPI:
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
-        return error_response(request, " ".join(faults), 422)
+        return error_response(request, phrase("web.bad_request", faults=list(faults)), 422)
     if isinstance(error, Refusal):
         return error_response(request, error, error.status_code)
     return error_response(

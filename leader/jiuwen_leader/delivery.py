@@ -67,7 +67,7 @@ async def _end(
         lines = [f"- {t.id} ({t.spec.title}): {_why_missing(t, voice)}" for t in missing]
         verdict = voice("deliverable.partial")
         verdict = verdict if status == "partial" and verdict not in answer else ""
-        heading = f"{verdict} {voice('deliverable.not_done')}".strip()
+        heading = voice.join(verdict, voice("deliverable.not_done"))
         answer = f"{answer}\n\n{heading}\n{clip(chr(10).join(lines), 2000)}"
     if round.report:
         await _assemble_report(work, summary)

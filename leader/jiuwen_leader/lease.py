@@ -22,7 +22,7 @@ class LeaderSilent(Busy):
     """Another process holds the lead, but does not answer."""
 
 
-async def require_free_lease(live: LiveBoard, team: str, take_over: bool) -> Fence:
+async def require_free_lease(live: LiveBoard, team: str, take_over: bool = False, remedy: str = "take_over") -> Fence:
     """Return the version of the lead that was found free. Raise Busy if a living process holds it."""
     free, lead = live.board.expect("lead"), live.board.lead
     if take_over or not lead:
@@ -31,9 +31,9 @@ async def require_free_lease(live: LiveBoard, team: str, take_over: bool) -> Fen
         await asyncio.sleep(0.2 if check and live.log.reconnects else 0)
         found = await live.log.ping(lead.process)
         if found == "alive":
-            raise Busy("team.busy", remedy="take_over", team=team, host=lead.host)
+            raise Busy("team.busy", remedy=remedy, team=team, host=lead.host)
         if found == "silent":
-            raise LeaderSilent("team.leader_silent", remedy="take_over", team=team, host=lead.host)
+            raise LeaderSilent("team.leader_silent", remedy=remedy, team=team, host=lead.host)
     return free
 
 

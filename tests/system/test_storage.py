@@ -127,7 +127,7 @@ async def test_prune_asks_first_frees_the_space_and_keeps_what_a_report_cites(ol
     client = client_of(old_team)
     assert [version.number for version in await client.files.history("data.txt")] == [3]
     assert (await client.files.read("data.txt"))[1].decode() == noise(MB, 3) + "and more"
-    with pytest.raises(UsageError, match="has versions 3 to 3"):
+    with pytest.raises(UsageError, match=r"Version 1 of data\.txt was pruned"):
         await client.files.read("data.txt", 1)
     assert (
         "The harbour has 12 cranes."
@@ -256,9 +256,9 @@ async def test_a_pruned_version_that_is_still_on_a_disk_is_not_taken_for_an_edit
 
 
 @pytest.mark.parametrize("bus", ["nats"], indirect=True)
-@pytest.mark.parametrize("purges", range(0, 12, 2))
-async def test_a_prune_that_is_cut_short_harms_nothing_and_the_next_finishes_it(purges, team, monkeypatch):
-    client, real, left = client_of(team), NatsConnection.purge, iter(range(purges))
+@pytest.mark.parametrize("deletions", range(0, 12, 2))
+async def test_a_prune_that_is_cut_short_harms_nothing_and_the_next_finishes_it(deletions, team, monkeypatch):
+    client, real, left = client_of(team), NatsConnection.delete_record, iter(range(deletions))
     first, other = noise(30_000, 1), noise(30_000, 2)
     versions = [first, first + "a", first + "ab", first + "abc", other]
 
@@ -267,7 +267,7 @@ async def test_a_prune_that_is_cut_short_harms_nothing_and_the_next_finishes_it(
             for text in texts:
                 await workspace.files.put("team-workspace/a.txt", text.encode(), "user")
 
-    async def purge(*arguments):
+    async def delete(*arguments):
         if next(left, None) is None:
             raise TeamError("The connection is lost.")
         await real(*arguments)
@@ -276,7 +276,7 @@ async def test_a_prune_that_is_cut_short_harms_nothing_and_the_next_finishes_it(
     await team.run("Two")
     await write_all([*versions, *(other + "x" * n for n in range(1, 8)), noise(30_000, 3)])
     with monkeypatch.context() as patch, pytest.raises(TeamError, match="is lost"):
-        patch.setattr(NatsConnection, "purge", purge)
+        patch.setattr(NatsConnection, "delete_record", delete)
         await client.maintenance.prune(1, lambda plan: True)
     await write_all(later := [*versions[::-1], *(first + "y" * n for n in range(1, 20))])
     await client.maintenance.prune(len(later), lambda plan: True)
@@ -298,3 +298,16 @@ async def test_a_swarm_that_is_held_open_can_be_resumed_after_several_prunes(mod
             await client.maintenance.prune(1, lambda plan: True)
         assert (await swarm.reply("Refund")).status == "waiting"
     assert (await Swarm(agents, model=model.settings(), bus=bus).approve()).text == "Re: Refunded."
+
+
+async def test_what_prune_frees_on_a_server_can_be_used_again(model, tmp_path):
+    with Nats(tmp_path / "small", storage="12MB") as server:
+        team = Team(model=model.settings(), bus=server.url, web=False)
+        client = client_of(team)
+        for n in range(8):
+            put(team, "big.bin", data := random.Random(n).randbytes(2 * MB))
+            await team.run(f"Round {n}")
+            await client.maintenance.prune(1, lambda plan: True)
+            assert (await client.files.read("big.bin"))[1] == data
+        on_disk = sum(file.stat().st_size for file in server.folder.rglob("*.blk"))
+        assert 2 * MB < on_disk < 10 * MB, on_disk

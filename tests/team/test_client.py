@@ -9,7 +9,7 @@ import pytest
 
 import jiuwen_team
 import jiuwen_team.testing
-from jiuwen_team import Team, UsageError
+from jiuwen_team import Member, Swarm, Team, UsageError, tool
 from jiuwen_team.testing import call
 from parts import Latch, Nats, free_port, task, team_script, until, wait_until
 from serving import Server
@@ -150,3 +150,22 @@ def test_the_single_agents_request_is_decided_while_the_bus_for_teams_is_away(cl
     )
     model.script = lambda ask: ask.news if ask.step else call("pay")
     assert "Paid." in cli("chat", "--bus", f"nats://127.0.0.1:{free_port()}", typed="Pay\n/approve\n/status\n").out
+
+
+def test_a_piped_chat_ends_with_an_error_if_a_redo_is_refused(cli, model):
+    cli("run", "Go")
+    assert "No round is unfinished" in cli("chat", "--team", "default", typed="/resume\n").out
+    assert "There is no task `zz`" in cli("chat", "--team", "default", typed="/redo zz\n", status=1).out
+
+
+async def test_an_approval_is_not_used_up_by_a_swarm_that_lacks_the_agent(model):
+    @tool(approval="user")
+    def refund() -> str:
+        return "Refunded."
+
+    model.script = lambda ask: ask.news if ask.step else call("refund")
+    swarm = Swarm([Member("refunds", tools=[refund])], model=model.settings())
+    assert (await swarm.reply("Refund")).status == "waiting"
+    with pytest.raises(UsageError, match="waits in the agent `refunds`"):
+        await Swarm([Member("ann")], model=model.settings()).approve()
+    assert (await swarm.approve()).text == "Refunded."

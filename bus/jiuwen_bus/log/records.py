@@ -5,7 +5,7 @@ from typing import NamedTuple
 BOARD = "board"  # the team's events; `board.HASH` holds those of a swarm's thread
 BLOB = "blob"  # `blob.ID.PART`: a part of a large value
 DELTA = "delta"  # `delta.ID`: a large value, as its difference from another
-DROPPED = "dropped"  # on NATS: which records were purged, so that each copy drops them too
+DROPPED = "dropped"  # on NATS: which records were deleted, so that each copy drops them too
 PRUNED = "pruned"  # an empty record in the place of one that was dropped
 
 RECORD_BYTES = 512 * 1024  # NATS refuses a message over 1 MB

@@ -7,7 +7,7 @@ import re
 import ssl
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -31,6 +31,7 @@ OUTAGE_TIMEOUT_S = 90  # seconds without a bus before a command gives up
 REQUEST_TIMEOUT_S = 2
 _STREAM = "JIUWEN_"
 _PROBE = "JIUWEN-SPACE-PROBE"
+_NO_MESSAGE = {10037, 10043, 10057}  # how the releases of the server refuse to delete what is not there
 _NO_STORAGE = {10005, 10023, 10047}
 _LASTING = {10023, 10028, 10047, 10054, 10077}  # out of memory or storage, a message too large, a failed store
 _NOT_ENABLED = {10039, 10076}
@@ -185,13 +186,16 @@ class NatsConnection:
         return [self._known[id] for id in ids if id in self._known]
 
     async def _stream_names(self, offset: int) -> list[str]:
-        request = json.dumps({"offset": offset}).encode()
-        reply = json.loads(
-            (await self.client.request(f"{api.DEFAULT_PREFIX}.STREAM.NAMES", request, REQUEST_TIMEOUT_S)).data
-        )
-        if "error" in reply:
+        return list((await self._request("NAMES", {"offset": offset})).get("streams") or ())
+
+    async def _request(self, operation: str, body: dict[str, int], allow: Collection[int] = ()) -> dict[str, Any]:
+        """Call JetStream's API for streams. `allow` holds the codes of errors that do no harm."""
+        address = f"{api.DEFAULT_PREFIX}.STREAM.{operation}"
+        message = await self.client.request(address, json.dumps(body).encode(), REQUEST_TIMEOUT_S)
+        reply: dict[str, Any] = json.loads(message.data)
+        if "error" in reply and reply["error"].get("err_code") not in allow:
             APIError.from_error(reply["error"])
-        return list(reply.get("streams") or ())
+        return reply
 
     async def _stream(self, team_id: str) -> api.StreamInfo | None:
         try:
@@ -253,9 +257,15 @@ class NatsConnection:
             )
             self._known[team_id] = team
 
-    async def purge(self, team_id: str, topic: str, before: int) -> None:
+    async def delete_record(self, team_id: str, position: int) -> None:
+        """Delete one record, if it is still there.
+
+        Purging by subject would take fewer requests, but a node of nats-server 2.9 that recovers from a crash repeats
+        a purge without its subject, and so empties the stream.
+        """
+        request = {"seq": position, "no_erase": True}  # nats-py cannot ask for that, and erasing rewrites whole blocks
         await self.with_retries(
-            partial(self.jetstream.purge_stream, stream_name(team_id), before, subject(team_id, topic))
+            partial(self._request, f"MSG.DELETE.{stream_name(team_id)}", request, allow=_NO_MESSAGE)
         )
 
     async def require_space(self, team_id: str, size: int) -> None:

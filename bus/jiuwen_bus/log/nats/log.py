@@ -138,15 +138,20 @@ class JetStreamLog(Log):
             self._unchecked_bytes = -size
 
     async def drop(self, drops: Drops) -> None:
-        """Purge the stream first, so that after a crash the copy still shows what is left to do."""
-        await self.append(DROPPED, b"{}")  # from here on, an earlier record that is missing is no damage
-        for topic, before in (items := list(drops.items())):
-            await self.connection.purge(self.team_id, topic, before)
+        """Delete from the stream first, so that after a crash the copy still shows what is left to do."""
+        assert self._copy, "only the copy knows a topic's positions"
+        await self.complete_copy()
+        if items := list(drops.items()):
+            await self.append(DROPPED, b"{}")  # from here on, an earlier record that is missing is no damage
+        for topic, before in items:
+            positions = self._copy.positions(topic, before)
+            for start in range(0, len(positions), _WINDOW):
+                some = positions[start : start + _WINDOW]
+                await asyncio.gather(*(self.connection.delete_record(self.team_id, position) for position in some))
         for start in range(0, len(items), _TOPICS_IN_A_RECORD):
             await self.append(DROPPED, json.dumps(dict(items[start : start + _TOPICS_IN_A_RECORD])).encode())
-        if self._copy:
-            await self.complete_copy()
-            self._copy.vacuum()
+        await self.complete_copy()
+        self._copy.vacuum()
 
     def _write_soon(self) -> None:
         self._writer = self._writer or asyncio.create_task(self._write())

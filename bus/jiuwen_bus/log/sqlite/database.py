@@ -176,6 +176,10 @@ class Database:
         for statement in ("PRAGMA busy_timeout = 10000", "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
             self._rows(statement)
 
+    def positions(self, topic: str, before: int) -> list[int]:
+        query = "SELECT position FROM records WHERE topic = ? AND position < ?"
+        return [position for (position,) in self._rows(query, topic, before)]
+
     def size_of(self, topic: str, before: int) -> int:
         """Return the bytes in a topic's records before a position."""
         query = "SELECT total(length(data)) FROM records WHERE topic = ? AND position < ?"
