@@ -7,7 +7,7 @@ and `zh`. Where a front end needs other words, the table also has `cli.en` and `
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from string import Formatter
 from typing import Any, Literal
@@ -38,6 +38,8 @@ def phrase(code: str, /, *, remedy: str | None = None, **values: object) -> Phra
 
 def as_phrase(value: object) -> Phrase:
     """Return a phrase or an error's own phrase. Anything else is text that no catalog has, such as a model's."""
+    if isinstance(value, Phrase):
+        return value
     own = value.args[0] if isinstance(value, BaseException) and len(value.args) == 1 else value
     own = getattr(value, "phrase", own)
     return own if isinstance(own, Phrase) else phrase("common.text", text=str(value))
@@ -49,14 +51,14 @@ def sentences(*parts: Phrase | str | None) -> Phrase:
 
 
 def _storable(value: object) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (str, int, float, Phrase)):
+        return value
+    if isinstance(value, (list, tuple)):
         return [item if isinstance(item, Phrase) else str(item) for item in value]
-    if isinstance(value, BaseException):
-        return as_phrase(value)
-    return value if isinstance(value, int | float | Phrase) else str(value)
+    return as_phrase(value) if isinstance(value, BaseException) else str(value)
 
 
-@cache
+@lru_cache(maxsize=256)
 def topic(name: str) -> dict[str, Any]:
     """Return the entries of one file of the catalog."""
     import tomllib
@@ -65,8 +67,19 @@ def topic(name: str) -> dict[str, Any]:
     return next((tomllib.loads(file.read_text("utf-8")) for file in files), {})
 
 
+@lru_cache(maxsize=4096)
+def _template(code: str, language: Language, front_end: FrontEnd) -> list[tuple[str, str | None, str]] | None:
+    """Return an entry as pieces: each is some text, the name of the value that follows it, and that value's format."""
+    name, _, key = code.partition(".")
+    if not (entry := topic(name).get(key)):
+        return None
+    return [
+        (text, name, spec or "") for text, name, spec, _ in Formatter().parse(entry.get(front_end, entry)[language])
+    ]
+
+
 @dataclass(frozen=True)
-class Voice(Formatter):
+class Voice:
     """How one front end speaks to one reader.
 
     An entry is a format string. `{count:task|tasks}` chooses by number. A list is joined with commas, or with what
@@ -82,11 +95,13 @@ class Voice(Formatter):
 
     def say(self, what: object) -> str:
         """Word a phrase or an error, followed by its remedy."""
+        if isinstance(what, str):
+            return what
         said = as_phrase(what)
         if said.code == _SENTENCES and isinstance(parts := said.values["parts"], list):
             return self.join(*map(self.say, parts))
-        codes = [said.code, f"remedy.{said.remedy}"] if said.remedy else [said.code]
-        return self.join(*(self._fill(code, said.values) for code in codes))
+        text = self._fill(said.code, said.values)
+        return self.join(text, self._fill(f"remedy.{said.remedy}", said.values)) if said.remedy else text
 
     def join(self, *sentences: str) -> str:
         """Put sentences on one line, and leave out the empty ones."""
@@ -95,7 +110,7 @@ class Voice(Formatter):
             line += sentence if not line or line[-1] in "。！？" else f" {sentence}"
         return line
 
-    def format_field(self, value: Any, format_spec: str) -> str:
+    def _format(self, value: Any, format_spec: str) -> str:
         if "|" in format_spec:
             one, _, many = format_spec.partition("|")
             return one if value == 1 else many
@@ -104,7 +119,7 @@ class Voice(Formatter):
         return format(self.say(value) if isinstance(value, Phrase) else value, format_spec)
 
     def _fill(self, code: str, values: dict[str, Any]) -> str:
-        name, _, key = code.partition(".")
-        if not (entry := topic(name).get(key)):  # a newer release stored it, or a program raised it with its own text
+        if not (pieces := _template(code, self.language, self.front_end)):
+            # A newer release stored it, or a program raised it with its own text.
             return " ".join([code, *(f"{name}={value}" for name, value in values.items())])
-        return self.vformat(entry.get(self.front_end, entry)[self.language], (), values)
+        return "".join([text + self._format(values[name], spec) if name else text for text, name, spec in pieces])

@@ -115,11 +115,12 @@ async def log(
         events = thread_client(options, thread).events(follow=follow)
     else:
         events = options.client().events(follow=follow, with_threads=not follow)
+    speaker = voice()
     async for position, event in events:
         if options.json:
             options.show({"position": position, **event.model_dump()})
         else:
-            options.show(None, f"{clock(event.at)}  {voice().say(log_line(event))}".strip())
+            options.show(None, f"{clock(event.at)}  {speaker.say(log_line(event))}".strip())
     return None
 
 

@@ -90,7 +90,8 @@ class Options:
         elif lines:
             from jiuwen_team.views.text import printable
 
-            print(printable("\n".join(map(voice().say, lines))), flush=True)
+            worded = (line if isinstance(line, str) else voice().say(line) for line in lines)
+            print(printable("\n".join(worded)), flush=True)
 
 
 Action = Callable[..., Coroutine[Any, Any, int | None]]
