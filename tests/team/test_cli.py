@@ -22,8 +22,9 @@ def test_results_go_to_stdout_progress_to_stderr_and_inspection_needs_no_model(c
         leader=steps(None, "The \x1b]0;title\x07answer."),
         extractor=lambda ask: call("update_memory", add=[entry]),
     )
+    cli.environment["JIUWEN_TEAM_LANGUAGE"] = "en"
     run = cli("run", "-", "--team", "调研", "--bus", bus, typed="\ufeff写一份关于电动汽车的报告\r\n")
-    assert run.out == "The ]0;titleanswer.\n\n文件：\n  .agent_teams/调研/team-workspace/artifacts/docs/a.md\n"
+    assert run.out == "The ]0;titleanswer.\n\nFiles:\n  .agent_teams/调研/team-workspace/artifacts/docs/a.md\n"
     assert "a: generalist starts" in run.err and "Round 1 is done (tasks: 1 done; 5 calls" in run.err
     cli.environment.clear()
 
