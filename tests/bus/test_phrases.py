@@ -91,8 +91,8 @@ def test_every_code_in_the_source_has_an_entry_and_is_given_its_values():
     [
         (Voice(), "The round's budget of 5,000 tokens is spent. To go on, resume with a higher budget."),
         (Voice("en", "cli"), "resume with a higher --tokens."),
-        (Voice("en", "chat"), "/resume tokens N"),
-        (Voice("zh", "chat"), "预算已用完。如需继续，请提高预算：/resume tokens N"),
+        (Voice("en", "chat"), "/resume tokens N."),
+        (Voice("zh", "chat"), "预算已用完。如需继续，请提高预算：/resume tokens N。"),
     ],
 )
 def test_a_stored_cause_is_worded_by_whoever_reads_it(voice, remedy):
